@@ -1,0 +1,1 @@
+stages: [marc_ja, target]

@@ -1,0 +1,2 @@
+# A SLURM job array. docs/sweeps.md lists its settings.
+name: slurm

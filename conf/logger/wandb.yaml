@@ -1,0 +1,2 @@
+# Online if you are logged in, and offline otherwise.
+name: wandb

@@ -1,0 +1,2 @@
+# Multilingual BERT base.
+name: google-bert/bert-base-multilingual-cased

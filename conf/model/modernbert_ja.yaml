@@ -1,0 +1,2 @@
+# ModernBERT-Ja, 130M.
+name: sbintuitions/modernbert-ja-130m

@@ -1,0 +1,3 @@
+# Waseda RoBERTa base. Needs Juman++ and: pip install rhoknp
+name: nlp-waseda/roberta-base-japanese
+segmenter: jumanpp

@@ -1,0 +1,2 @@
+# XLM-RoBERTa base.
+name: FacebookAI/xlm-roberta-base

@@ -1,0 +1,2 @@
+# Each task's rows once an epoch.
+name: proportional

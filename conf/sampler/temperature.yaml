@@ -1,0 +1,3 @@
+# Batches in proportion to size ** (1 / temperature).
+name: temperature
+temperature: 2

@@ -1,0 +1,2 @@
+# As many batches for each task, so small tasks repeat.
+name: uniform

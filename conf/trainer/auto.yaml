@@ -1,0 +1,2 @@
+# One GPU if there is one, else the CPU.
+accelerator: auto

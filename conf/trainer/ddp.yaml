@@ -1,0 +1,2 @@
+# One process for each GPU, or two on a CPU.
+devices: all

@@ -1,0 +1,29 @@
+"""`jnlu <command>` is `python -m jnlu.<command>`."""
+
+import sys
+from importlib import import_module
+
+from jnlu.errors import suggest
+
+COMMANDS = {
+    "run": ("jnlu.run", "train and score a plan, a sweep or a search"),
+    "data": ("jnlu.data.__main__", "fetch data sets, or audit their overlap"),
+    "cache": ("jnlu.cache", "list or clear cached stages and tokens"),
+}
+
+
+def main() -> int:
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command in COMMANDS:
+        return import_module(COMMANDS[command][0]).main(arguments)
+    if command not in ("-h", "--help"):
+        print(f"error: Unknown command '{command}'. {suggest(command, COMMANDS)}", file=sys.stderr)
+        return 1
+    print("usage: jnlu <command> [--help]\n")
+    for name, (_, purpose) in COMMANDS.items():
+        print(f"  {name:8} {purpose}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

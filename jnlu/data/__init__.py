@@ -1,0 +1,1 @@
+"""From files to rows: sources, readers, splits and the overlap guard."""

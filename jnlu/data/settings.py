@@ -1,0 +1,123 @@
+"""What a task's YAML file says."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from jnlu.errors import nearest
+from jnlu.settings import Count, Positive, Settings, Share
+
+SPLITS = ("train", "dev", "test")
+SCORED_SPLITS = ("dev", "test")
+OFFICIAL = "official"
+
+
+def _existing_file(value: str) -> str:
+    if value == OFFICIAL:
+        return value
+    path = Path(value).expanduser()
+    if path.is_dir():
+        raise ValueError("is a folder, not a file")
+    if not path.is_file():
+        match = nearest(path.name, (other.name for other in path.parent.glob("*")))
+        raise ValueError("no such file" + (f". Did you mean '{path.with_name(match)}'?" if match else ""))
+    # Absolute, so that the saved config runs from any folder.
+    return str(path.absolute())
+
+
+File = Annotated[str, AfterValidator(_existing_file)]
+
+
+class Files(Settings):
+    train: File = OFFICIAL
+    dev: File | None = OFFICIAL
+    test: File | None = OFFICIAL
+    archive: File = OFFICIAL
+
+
+class SourceFile(Settings):
+    path: str
+    sha256: str | None = None
+
+
+class Source(Settings):
+    """Where the official files come from. Each is `<url>/<path>`, and lies at `$JNLU_DATA/<folder>/<path>`."""
+
+    folder: str = ""
+    url: str | None = None
+    licence: str = "unknown"
+    credit: str = ""
+    files: dict[Literal["train", "dev", "test", "archive"], SourceFile] = {}
+
+
+class Columns(Settings):
+    text: str = "text"
+    text_pair: str | None = None
+    label: str = "label"
+    id: str | None = None
+    #: For one file that holds every split: the column that tells them apart.
+    split: str | None = None
+    #: For a file without a header: all its columns, in order.
+    names: list[str] | None = None
+
+
+class HeldOut(Settings):
+    dev: Share = 0.1
+    test: Share = 0.1
+
+    @model_validator(mode="after")
+    def _leaves_training_rows(self) -> Self:
+        if self.dev + self.test >= 1:
+            raise ValueError("dev and test together must be below 1")
+        return self
+
+
+class TaskSettings(Settings):
+    name: Annotated[str, Field(pattern=r"^\w[\w-]*$")]
+    #: A built-in kind, or a mapping with the `_target_` and the arguments of one's own.
+    kind: str | dict[str, Any] = "classification"
+    metric: str | None = None
+    source: Source = Source()
+    files: Files = Files()
+    columns: Columns = Columns()
+    labels: list[str] = []
+    #: Other spellings of the labels and of the splits, as the files have them.
+    aliases: dict[str, str] = {}
+    #: Rows with these labels are left out.
+    skip_labels: list[str] = []
+    held_out: HeldOut = HeldOut()
+    boilerplate: Literal["drop", "keep"] = "drop"
+    max_length: Annotated[int, Field(ge=8)] = 128
+    limit: Count | None = None
+    #: Keep only this share of train and dev, from the top of the file.
+    first: Annotated[float, Field(gt=0, le=1)] = 1.0
+    class_weights: Literal["balanced"] | dict[str, Positive] | None = None
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        has_archive = "archive" in self.source.files
+        if self.files.archive != OFFICIAL and not has_archive:
+            raise ValueError(f"files.archive is set, but {self.name} doesn't come as an archive. Set files.train")
+        if self.files.train == OFFICIAL and "train" not in self.source.files and not has_archive:
+            raise ValueError("files.train must name a file")
+        return self
+
+    def file_for(self, split: str) -> str | None:
+        """Which of `files` holds this split, if any does."""
+        given = getattr(self.files, split)
+        if given is None:
+            return None
+        if given != OFFICIAL or split in self.source.files:
+            return split
+        cut = "archive" in self.source.files and (split == "train" or getattr(self.held_out, split) > 0)
+        return "archive" if cut else None
+
+
+class DataSettings(Settings):
+    batch_size: Count = 32
+    #: Tokens in one forward pass. The default follows the device.
+    max_tokens: Count | None = None
+    overlap: Literal["drop", "keep"] = "drop"
+    #: Tasks to protect besides the target.
+    protect: list[str] = []

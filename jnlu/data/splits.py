@@ -1,0 +1,28 @@
+"""Choosing rows by their keys. A key is a hash of the text, so the choice is random, and no seed can change it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from jnlu.data.settings import HeldOut
+
+
+def assign_splits(keys: Sequence[int], strata: Sequence[object], held_out: HeldOut) -> list[str]:
+    """Each row's split. Every stratum gives its share, and rows with one key stay together."""
+    sizes = Counter(strata)
+    taken: Counter[object] = Counter()
+    split_of: dict[int, str] = {}
+    for row in np.argsort(keys, kind="stable"):
+        key, stratum = keys[row], strata[row]
+        test = round(held_out.test * sizes[stratum])
+        dev = round(held_out.dev * sizes[stratum])
+        split_of.setdefault(key, "test" if taken[stratum] < test else "dev" if taken[stratum] < test + dev else "train")
+        taken[stratum] += 1
+    return [split_of[key] for key in keys]
+
+
+def sample(keys: np.ndarray, size: int) -> np.ndarray:
+    """The numbers of `size` rows, in order. A smaller sample lies inside a larger one."""
+    # The low bits, since the high ones decided the splits.
+    return np.sort(np.argsort(keys & 0xFFFFFFFF, kind="stable")[:size])

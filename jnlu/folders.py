@@ -1,0 +1,105 @@
+"""The run folder: what lies where, and the state that it is in."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from jnlu.errors import ConfigError, ResumeError, SetupError
+from jnlu.files import read_json, write_json, write_text
+
+#: The version of everything in a run folder and a sweep folder.
+FORMAT = 1
+OUTPUTS = Path("outputs")
+LOCK = ".lock"
+SWEEP_FILE = "sweep.json"
+SEARCH_FILE = "search.json"
+
+State = Literal["pending", "running", "interrupted", "failed", "pruned", "finished"]
+
+
+def check_format(content: dict[str, Any], path: Path) -> dict[str, Any]:
+    if content.get("format") != FORMAT:
+        raise ResumeError(f"{path} has format {content.get('format')}, and this jnlu reads {FORMAT}. Upgrade jnlu.")
+    return content
+
+
+def new_folder(wanted: str | None, label: str) -> Path:
+    """A folder that is this caller's alone, even if another starts in the same second."""
+    name = time.strftime("%Y-%m-%d_%H-%M-%S_") + re.sub(r"[^\w+]+", "-", label)[:60]
+    numbered = (OUTPUTS / (name if number == 1 else f"{name}_{number}") for number in itertools.count(1))
+    for path in [Path(wanted).expanduser()] if wanted else numbered:
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            if not any(path.iterdir()):
+                (path / LOCK).touch(exist_ok=False)
+                return path.absolute()
+        except OSError as error:
+            if not path.is_dir() or not isinstance(error, FileExistsError):
+                raise SetupError(f"Can't make the folder {path}: {error.strerror}") from error
+    raise ConfigError(f"{wanted} is in use. Choose another folder, or continue it with resume={wanted}")
+
+
+def to_yaml(tree: Any) -> str:
+    return yaml.safe_dump(tree, allow_unicode=True, sort_keys=False, width=120)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.jsonl"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def job(self) -> Path:
+        """The run's state, and the inputs that it started with."""
+        return self.path / "job.json"
+
+    def predictions(self, task: str, split: str) -> Path:
+        return self.path / "predictions" / f"{task}-{split}.jsonl"
+
+    def read_config(self) -> dict[str, Any]:
+        try:
+            return yaml.load(self.config.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except (OSError, yaml.YAMLError) as error:
+            raise ResumeError(f"{self.config} is missing or damaged") from error
+
+    def write_config(self, tree: dict[str, Any]) -> None:
+        write_text(self.config, to_yaml(tree))
+
+    def read_metrics(self) -> dict[str, Any]:
+        return check_format(read_json(self.metrics), self.metrics)
+
+    def read_job(self) -> dict[str, Any]:
+        return check_format(read_json(self.job), self.job)
+
+    def update_job(self, **fields: Any) -> None:
+        write_json(self.job, (self.read_job() if self.job.exists() else {"format": FORMAT}) | fields)
+
+    @property
+    def state(self) -> State:
+        return self.read_job()["state"]

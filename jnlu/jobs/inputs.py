@@ -1,0 +1,30 @@
+"""What a run starts from, so that it is never continued on something else."""
+
+from typing import Any
+
+from jnlu.errors import ResumeError
+from jnlu.model.pretrained import Pretrained
+from jnlu.settings import flatten
+from jnlu.training.plan import Plan
+
+# These don't change the result. Files and the model may move, since their content is compared.
+FREE = ("logger.", "cache.", "trainer.checkpoint_minutes", "model.name", "model.revision")
+
+
+def describe_inputs(plan: Plan, pretrained: Pretrained) -> dict[str, Any]:
+    settings = flatten(plan.settings.model_dump(mode="json"))
+    inputs = {key: value for key, value in settings.items() if not key.startswith(FREE) and ".files." not in key}
+    for task, files in plan.checksums().items():
+        inputs |= {f"the checksum of {task}'s {part} file": checksum for part, checksum in files.items()}
+    return inputs | {"the model's revision": pretrained.revision}
+
+
+def refuse_changes(before: dict[str, Any], now: dict[str, Any], folder: object) -> None:
+    changes = [
+        f"{key} was {before.get(key)} and is now {now.get(key)}"
+        for key in before | now
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        more = f"; and {len(changes) - 3} more" * (len(changes) > 3)
+        raise ResumeError(f"Can't resume {folder}: {'; '.join(changes[:3])}{more}")

@@ -1,0 +1,229 @@
+"""A hyperparameter search. Its folder holds all its state, so running it again continues it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from shutil import rmtree
+from typing import Any
+
+import optuna
+from hydra_plugins.hydra_optuna_sweeper._impl import OptunaSweeperImpl, create_optuna_distribution_from_override
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from jnlu.config.compose import Composer, Config
+from jnlu.config.overrides import Override
+from jnlu.errors import ConfigError, TrainingError
+from jnlu.files import derive_seed, link, read_json, read_jsonl, write_json, write_text
+from jnlu.folders import FORMAT, SEARCH_FILE, RunFolder, check_format
+from jnlu.jobs.inputs import refuse_changes
+from jnlu.jobs.job import Job
+from jnlu.jobs.launchers import launch, width
+from jnlu.jobs.settings import LauncherSettings, SearchSettings
+from jnlu.jobs.study import open_study
+from jnlu.settings import Settings
+from jnlu.terminal import say, show_table
+
+DEFAULT_TRIALS = 20
+# More at a time would leave the sampler too few results to learn from.
+MAX_PARALLEL = 4
+STARTUP_TRIALS = 5
+
+
+class SearchRecord(Settings):
+    """`search.json`."""
+
+    format: int = FORMAT
+    settings: SearchSettings
+    metric: str
+    #: The config that each trial changes, and the values to set again after a trial chooses a group anew.
+    base: dict[str, Any]
+    fixed: list[str]
+    config_folders: list[str]
+    inputs: dict[str, Any]
+
+
+def distributions(space: Sequence[str]) -> dict[str, BaseDistribution]:
+    found = {}
+    for override in map(Override.parse, space):
+        try:
+            found[override.key] = create_optuna_distribution_from_override(override.parsed)
+        except ValueError as error:
+            raise ConfigError(f"{override}: {error}") from None
+        if not override.is_sweep:
+            raise ConfigError(f"search.space: {override} should be a list of values, a range or an interval")
+    return found
+
+
+def _overrides(params: dict[str, Any]) -> list[Override]:
+    return [Override.parse(f"{key}={'null' if value is None else value}") for key, value in params.items()]
+
+
+def _corners(space: dict[str, BaseDistribution]) -> list[list[Override]]:
+    """Points that have each choice and each end of an interval at least once."""
+    ends = {key: d.choices if isinstance(d, CategoricalDistribution) else (d.low, d.high) for key, d in space.items()}  # type: ignore[attr-defined]
+    count = max(map(len, ends.values()))
+    return [_overrides({key: values[n % len(values)] for key, values in ends.items()}) for n in range(count)]
+
+
+def _grid(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
+    try:
+        axes = [OptunaSweeperImpl._to_grid_sampler_choices(distribution) for distribution in space.values()]
+    except ValueError:
+        raise ConfigError("search=grid needs lists of values or ranges, not intervals") from None
+    return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
+
+
+def plan_search(composer: Composer, fixed: list[Override], given: list[Override], config: Config) -> SearchRecord:
+    """Checks the space and fetches all that its trials may need. `given` is the command line's own space."""
+    assert config.search is not None
+    set_by_user = {override.key for override in fixed}
+    default = [entry for entry in config.search.space if Override.parse(entry).key not in set_by_user]
+    settings = config.search.model_copy(update={"space": list(map(str, given)) or default})
+    space = distributions(settings.space)
+    if not space:
+        raise ConfigError("There is nothing to search. Give a space, such as optim.lr=1e-5,3e-5")
+    if settings.name == "grid":
+        _grid(space)
+    jobs = [Job.prepare(composer.compose([*fixed, *corner]).run) for corner in _corners(space)]
+    target = jobs[0].plan.tasks[jobs[0].plan.target]
+    if "dev" not in target.splits:
+        raise ConfigError(f"A search needs a dev split, and {target.settings.name} has none")
+    return SearchRecord(
+        settings=settings,
+        metric="loss" if settings.objective == "loss" else target.kind.metric,
+        base=jobs[0].config | {"tasks": {name: task for job in jobs for name, task in job.config["tasks"].items()}},
+        fixed=[str(o) for o in fixed if any(o.key.startswith(f"{key}.") for key in space)],
+        config_folders=list(map(str, composer.folders)),
+        inputs=jobs[0].inputs,
+    )
+
+
+@dataclass
+class Search:
+    folder: Path
+    record: SearchRecord
+
+    def __post_init__(self) -> None:
+        self.settings = self.record.settings
+        self.space = distributions(self.settings.space)
+        self.composer = Composer(self.record.config_folders, saved=self.record.base)
+        self.best = RunFolder(self.folder / "best")
+
+    @staticmethod
+    def open(folder: Path) -> Search:
+        return Search(folder, SearchRecord(**check_format(read_json(folder / SEARCH_FILE), folder / SEARCH_FILE)))
+
+    def save(self) -> None:
+        write_json(self.folder / SEARCH_FILE, self.record.model_dump(mode="json"))
+
+    def run(self, launcher: LauncherSettings) -> None:
+        first = self._job(_corners(self.space)[0])
+        refuse_changes(self.record.inputs, first.inputs, self.folder)
+        self.study = open_study(self.folder, self.record.metric)
+        grid = _grid(self.space) if self.settings.name == "grid" else None
+        total = min(self.settings.trials or len(grid), len(grid)) if grid else self.settings.trials or DEFAULT_TRIALS
+        parallel = self.settings.parallel or min(MAX_PARALLEL, width(launcher, first.plan.settings.trainer))
+        while True:
+            self._collect()
+            running = self.study.get_trials(states=[TrialState.RUNNING])
+            begun = sum(trial.state != TrialState.WAITING for trial in self.study.trials)
+            for number in range(begun, min(total, begun + parallel - len(running))):
+                running.append(self._ask(number, grid, first.plan.settings.seed))
+            if not running:
+                break
+            folders = [self._trial_folder(trial) for trial in running]
+            launch(launcher, folders)
+            if stopped := [folder for folder in folders if folder.state in ("pending", "running", "interrupted")]:
+                raise TrainingError(f"{stopped[0].path.name} was stopped. Continue with resume={self.folder}")
+        self._write_table()
+        self._finish_best(launcher)
+
+    def _job(self, changes: list[Override]) -> Job:
+        return Job.prepare(self.composer.compose([*changes, *map(Override.parse, self.record.fixed)]).run)
+
+    def _path(self, trial: FrozenTrial) -> RunFolder:
+        return RunFolder(self.folder / f"trial-{trial.number:03}")
+
+    def _ask(self, number: int, grid: list[dict[str, Any]] | None, seed: int) -> FrozenTrial:
+        # A seed for each trial: a resumed search then suggests what an unbroken one would, and repeats nothing.
+        seed = derive_seed(seed, "trial", number) % 2**32
+        if self.settings.name == "tpe":
+            self.study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
+        elif self.settings.name == "gp":
+            self.study.sampler = optuna.samplers.GPSampler(seed=seed, n_startup_trials=STARTUP_TRIALS)
+        else:
+            self.study.sampler = optuna.samplers.RandomSampler(seed)
+        if grid:
+            self.study.enqueue_trial(grid[number], skip_if_exists=True)
+        return self.study.trials[self.study.ask(self.space).number]
+
+    def _trial_folder(self, trial: FrozenTrial) -> RunFolder:
+        folder = self._path(trial)
+        if not folder.job.exists():
+            # Stages before the first that the space reaches are the same in all trials, and only those are cached.
+            job = self._job(_overrides(trial.params))
+            stages = len(job.plan.stages)
+            reached = (re.match(r"curriculum\.stages\.(-?\d+)\.", key) for key in self.space)
+            shared = min(int(match[1]) % stages if match else 0 for match in reached)
+            details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
+            job.create(folder.path, sweep=self.folder.name, trial=details | {"shared_stages": shared})
+        return folder
+
+    def _collect(self) -> None:
+        """Tells the study of trials that have ended, and deletes all weights but the best trial's."""
+        for trial in self.study.get_trials(states=[TrialState.RUNNING]):
+            job = self._path(trial).read_job() if self._path(trial).job.exists() else {"state": "pending"}
+            if job["state"] == "finished":
+                self.study.tell(trial.number, job["dev"][self.record.metric])
+            elif job["state"] == "pruned":
+                self.study.tell(trial.number, state=TrialState.PRUNED)
+            elif job["state"] == "failed" or len(trial.params) < len(self.space):
+                self.study.tell(trial.number, state=TrialState.FAIL)
+        best = self._best_trial()
+        for trial in self.study.trials:
+            if trial.state.is_finished() and not (best and trial.number == best.number):
+                rmtree(self._path(trial).checkpoints, ignore_errors=True)
+
+    def _best_trial(self) -> FrozenTrial | None:
+        return self.study.best_trial if self.study.get_trials(states=[TrialState.COMPLETE]) else None
+
+    def _write_table(self) -> None:
+        header = ["trial", "state", f"dev {self.record.metric}", "steps", *self.space, "error"]
+        rows = []
+        for trial in self.study.trials:
+            folder = self._path(trial)
+            history = read_jsonl(folder.history) if folder.history.exists() else []
+            error = folder.read_job()["error"] if trial.state == TrialState.FAIL and folder.job.exists() else None
+            steps = history[-1]["step"] if history else 0
+            rows.append(
+                [trial.number, trial.state.name.lower(), trial.value, steps, *map(trial.params.get, self.space), error]
+            )
+        table = io.StringIO()
+        csv.writer(table, lineterminator="\n").writerows([header, *rows])
+        write_text(self.folder / "trials.csv", table.getvalue())
+        show_table(header[:-1], [row[:-1] for row in rows], "Trials")
+
+    def _finish_best(self, launcher: LauncherSettings) -> None:
+        """The best trial becomes an ordinary run whose stages are done, so that only it is scored on test."""
+        trial = self._best_trial()
+        if trial is None:
+            raise TrainingError(f"No trial finished. {self.folder / 'trials.csv'} has the errors.")
+        say(f"The best is trial {trial.number}: {' '.join(map(str, _overrides(trial.params)))}")
+        source = self._path(trial)
+        if not self.best.job.exists() or self.best.read_job()["from_trial"] != trial.number:
+            rmtree(self.best.path, ignore_errors=True)
+            for file in source.checkpoints.glob("stage-*"):
+                link(file, self.best.checkpoints / file.name)
+            job = self._job(_overrides(trial.params))
+            job.create(self.best.path, sweep=self.folder.name, searched=True, from_trial=trial.number)
+        write_text(self.folder / "best.yaml", self.best.config.read_text(encoding="utf-8"))
+        launch(launcher, [self.best])
+        if self.best.state == "finished":
+            rmtree(source.checkpoints, ignore_errors=True)

@@ -1,0 +1,54 @@
+"""A search's Optuna study, as the search and its trials both open it."""
+
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+
+from jnlu.errors import Pruned
+from jnlu.folders import RunFolder
+from jnlu.metrics import oriented
+from jnlu.training.plan import Plan
+
+NAME = "jnlu"
+
+
+def open_study(folder: Path, metric: str) -> optuna.Study:
+    """A journal file, since SQLite's locks are unsafe on NFS."""
+    # jnlu reports each trial itself.
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    path = str(folder / "study.log")
+    return optuna.create_study(
+        storage=JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path))),
+        study_name=NAME,
+        direction="maximize" if oriented(metric, 1) > 0 else "minimize",
+        # A trial goes on past epochs 1, 2, 4 and 8 only if it is then among the better half so far.
+        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2),
+        load_if_exists=True,
+    )
+
+
+class Pruner:
+    """Observes a trial's last stage, and stops it if other trials did better."""
+
+    def __init__(self, folder: RunFolder, plan: Plan) -> None:
+        self.plan = plan
+        self.settings = folder.read_job()["trial"]
+        self.study = open_study(folder.path.parent, self.settings["metric"])
+        self.trial = optuna.Trial(self.study, self.study.trials[self.settings["number"]]._trial_id)
+        self.values: list[float] = []
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        if event["event"] != "dev" or event["stage"] < len(self.plan.stages):
+            return
+        metric = self.settings["metric"]
+        self.values.append(event["scores"][self.plan.target][metric])
+        # What the trial would score if it ended here.
+        keeps_best = self.plan.settings.trainer.keeps_best
+        value = max(self.values, key=lambda value: oriented(metric, value)) if keeps_best else self.values[-1]
+        # A resumed trial comes past epochs that it has reported.
+        if event["epoch"] not in self.study.trials[self.trial.number].intermediate_values:
+            self.trial.report(value, event["epoch"])
+        if self.settings["prune"] and not event.get("replayed") and self.trial.should_prune() and not event["last"]:
+            raise Pruned(f"Pruned after epoch {event['epoch']}.")

@@ -1,0 +1,154 @@
+"""A sweep: every job is checked and given its folder before the first one starts."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jnlu.config.check import GROUPS
+from jnlu.config.compose import Composer, Config
+from jnlu.config.overrides import Override
+from jnlu.errors import ConfigError, JnluError, TrainingError
+from jnlu.files import read_json, write_json
+from jnlu.folders import FORMAT, SEARCH_FILE, SWEEP_FILE, RunFolder, check_format, new_folder
+from jnlu.jobs.job import Job
+from jnlu.jobs.launchers import check_launcher, launch
+from jnlu.jobs.settings import LauncherSettings
+from jnlu.settings import Settings
+from jnlu.terminal import say, show_table
+
+MAX_JOBS = 10_000
+# A search is repeated for each of their values: the easiest task or the luckiest seed is no finding.
+NEVER_SEARCHED = re.compile(
+    r"seed|task|task\.(first|limit|metric|files\..*)|data\.(overlap|protect)|search(\..*)?|experiments"
+)
+
+
+class SweepRecord(Settings):
+    """`sweep.json`."""
+
+    format: int = FORMAT
+    launcher: LauncherSettings
+    #: The folders of its runs and searches, relative to its own.
+    members: list[str]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One run, or one search over `space`."""
+
+    config: Config
+    overrides: list[Override]
+    #: Those of the overrides that tell it from the other cells.
+    varied: list[Override]
+    space: list[Override]
+
+    @property
+    def label(self) -> str:
+        return ",".join(map(str, self.varied))
+
+
+def expand(composer: Composer, overrides: Sequence[Override]) -> list[Cell]:
+    overrides = list({override.key: override for override in overrides}.values())
+    # These decide what the other sweeps mean, so they are expanded first.
+    leading = [override for override in overrides if override.key in ("experiments", "search")]
+    cells = []
+    for chosen, varied in _product(leading):
+        tree = composer.tree([*chosen, *(o for o in overrides if o.key in GROUPS and not o.is_sweep)])
+        own = [Override.parse(f"{key}={value}") for key, value in tree["hydra"]["sweeper"]["params"].items()]
+        rest = {override.key: override for override in (*own, *overrides) if override not in leading}
+        space = [
+            override
+            for override in overrides
+            if tree.get("search") and override.is_sweep and not NEVER_SEARCHED.fullmatch(override.key)
+        ]
+        for values, more in _product([override for override in rest.values() if override not in space]):
+            cells.append(Cell(composer.compose([*chosen, *values]), [*chosen, *values], [*varied, *more], space))
+    return cells
+
+
+def _product(overrides: list[Override]) -> Iterator[tuple[list[Override], list[Override]]]:
+    """Each combination, and its values from sweeps."""
+    axes = [override.choices() for override in overrides]
+    combinations = list(itertools.islice(itertools.product(*axes), MAX_JOBS + 1))
+    if len(combinations) > MAX_JOBS:
+        raise ConfigError(f"This sweep has more than {MAX_JOBS:,} jobs, which is the limit")
+    for values in combinations:
+        yield list(values), [value for value, axis in zip(values, axes, strict=True) if len(axis) > 1]
+
+
+def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
+    hydra = cells[0].config.hydra
+    searches = {}
+    for number, cell in enumerate(cells):
+        check_launcher(hydra.launcher, cell.config.run.trainer)
+        if cell.config.search:
+            from jnlu.jobs.search import Search, plan_search
+
+            searches[number] = plan_search(composer, cell.overrides, cell.space, cell.config)
+        else:
+            Job.prepare(cell.config.run)
+    folder = new_folder(hydra.sweep.dir or hydra.run.dir, "search" if searches else "sweep")
+    members = []
+    for number, cell in enumerate(cells):
+        name = re.sub(r"[^\w=+,.-]+", "_", f"{number:03}_{cell.label}")[:80].rstrip("_.")
+        members.append("." if searches and len(cells) == 1 else name)
+        if number in searches:
+            Search(folder / members[-1], searches[number]).save()
+        else:
+            # Prepared again, since a long sweep's rows wouldn't all fit in memory.
+            Job.prepare(cell.config.run).create(folder / name, sweep=folder.name, label=cell.label)
+    write_sweep(folder, SweepRecord(launcher=hydra.launcher, members=members))
+    return folder
+
+
+def read_sweep(folder: Path) -> SweepRecord:
+    return SweepRecord(**check_format(read_json(folder / SWEEP_FILE), folder / SWEEP_FILE))
+
+
+def write_sweep(folder: Path, record: SweepRecord) -> None:
+    write_json(folder / SWEEP_FILE, record.model_dump(mode="json"))
+
+
+def run_sweep(folder: Path) -> list[RunFolder]:
+    """Runs what isn't finished. Returns each member's run: for a search, its best."""
+    record = read_sweep(folder)
+    members = [folder / member for member in record.members]
+    searches = [member for member in members if (member / SEARCH_FILE).exists()]
+    say(f"Sweep folder: {folder}")
+    failures = []
+    try:
+        launch(record.launcher, [RunFolder(member) for member in members if member not in searches])
+        for member in searches:
+            from jnlu.jobs.search import Search
+
+            try:
+                Search.open(member).run(record.launcher)
+            except JnluError as error:
+                failures.append(str(error))
+    except BaseException:
+        say(f"Continue the sweep with: python -m jnlu.run resume={folder}")
+        raise
+    runs = [RunFolder(member / "best" if member in searches else member) for member in members]
+    runs = [run for run in runs if run.job.exists()]
+    _show(folder, runs)
+    failures += [f"{run.path.name}: {run.read_job()['error'] or run.state}" for run in runs if run.state != "finished"]
+    if failures:
+        raise TrainingError(f"{len(failures)} of {len(members)} jobs didn't finish. The first: {failures[0]}")
+    return runs
+
+
+def _show(folder: Path, runs: list[RunFolder]) -> None:
+    rows = []
+    for run in runs:
+        rows.append([run.path.relative_to(folder), run.state])
+        if run.state == "finished":
+            metrics = run.read_metrics()
+            task = metrics["task"]
+            metric = metrics["main_metric"][task]
+            rows[-1] += [metric, *(metrics["scores"][task].get(split, {}).get(metric) for split in ("dev", "test"))]
+    show_table(["run", "state", "metric", "dev", "test"], rows, "Sweep")
+    say(f"Sweep folder: {folder}", style="bold")

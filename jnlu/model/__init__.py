@@ -1,0 +1,1 @@
+"""Encoders, task heads, the packed forward pass and export."""

@@ -1,0 +1,43 @@
+"""Training only the embedding rows that occur in the data: often 2% of a table that is most of the model."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class ActiveRows(nn.Module):
+    """Stands in for an embedding table during a stage.
+
+    A row without a gradient changes only by decoupled weight decay, which is one factor for all such rows. That factor
+    is kept in `decay`, and applied once, by `merged`.
+    """
+
+    slots: Tensor
+    frozen: Tensor
+    decay: Tensor
+
+    def __init__(self, table: nn.Embedding, ids: np.ndarray) -> None:
+        super().__init__()
+        weight = table.weight.detach()
+        active = torch.from_numpy(ids).to(weight.device, torch.long)
+        slots = torch.full((len(weight),), -1, device=weight.device)
+        slots[active] = torch.arange(len(active), device=weight.device)
+        self.weight = nn.Parameter(weight[active])
+        self.register_buffer("slots", slots, persistent=False)
+        self.register_buffer("frozen", weight, persistent=False)
+        self.register_buffer("decay", torch.ones((), dtype=torch.float64, device=weight.device))
+        self.table_padding = table.padding_idx
+        padding_slot = -1 if table.padding_idx is None else int(slots[table.padding_idx])
+        self.padding_idx = padding_slot if padding_slot >= 0 else None
+
+    def forward(self, ids: Tensor) -> Tensor:
+        slots = self.slots[ids]
+        if self.training:
+            return F.embedding(slots, self.weight, self.padding_idx)
+        return torch.where(slots[..., None] >= 0, self.weight[slots], self.frozen[ids] * self.decay.float())
+
+    @torch.no_grad()
+    def merged(self) -> nn.Embedding:
+        self.frozen.mul_(self.decay.float())[self.slots >= 0] = self.weight
+        return nn.Embedding.from_pretrained(self.frozen, freeze=False, padding_idx=self.table_padding)

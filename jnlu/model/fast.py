@@ -1,0 +1,93 @@
+"""The fast path: BERT's forward pass on unpadded tokens, with transformers' own modules and weights."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
+
+from jnlu.model.attention import Layout, attend, to_device
+from jnlu.model.dropout import add_dropped
+from jnlu.text.tokens import Tokens, positions
+
+ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
+
+
+def has_fast_path(config: Any) -> bool:
+    absolute = getattr(config, "position_embedding_type", "absolute") == "absolute"
+    own_code = bool(getattr(config, "auto_map", None))
+    return config.model_type in ARCHITECTURES and absolute and not own_code and not getattr(config, "is_decoder", False)
+
+
+def fast_forward(model: Any, tokens: Tokens, first_only: bool, fused: bool = False, compiled: bool = False) -> Any:
+    """What the stock model returns for these rows. Its head runs as it is; only its encoder's pass is replaced."""
+    encoder = model.base_model
+    output = _encode(encoder, tokens, first_only, fused, _compiled_layer() if compiled else _layer)
+    encoder.forward = lambda *_, **__: output
+    try:
+        return model()
+    finally:
+        del encoder.forward
+
+
+def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_pass: Callable[..., Tensor]) -> Any:
+    device = encoder.embeddings.LayerNorm.weight.device
+    # RoBERTa's family numbers its positions from after the padding's.
+    first_position = getattr(encoder.embeddings, "padding_idx", -1) + 1
+    segments = tokens.segments if encoder.config.type_vocab_size > 1 else np.zeros_like(tokens.segments)
+    inputs = np.stack([tokens.ids, segments, positions(tokens.lengths) + first_position])
+    ids, segment_ids, position_ids = to_device(inputs, device)[:, None]
+    hidden = encoder.embeddings(input_ids=ids, token_type_ids=segment_ids, position_ids=position_ids)[0]
+
+    layout = Layout.of(tokens.lengths, encoder.config.num_attention_heads, device, fused)
+    firsts = to_device(tokens.starts, device) if first_only else None
+    layers = encoder.encoder.layer
+    for layer in layers:
+        recompute = layer.gradient_checkpointing and layer.training
+        run = partial(checkpoint, layer_pass, use_reentrant=False) if recompute else layer_pass
+        hidden = run(layer, hidden, layout, firsts if layer is layers[-1] else None)
+
+    if first_only:
+        hidden = hidden[:, None]
+    else:
+        hidden = hidden[to_device(tokens.padded(np.arange(len(tokens.ids)), fill=0), device)]
+    pooled = encoder.pooler(hidden) if encoder.pooler is not None else None
+    return BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=hidden, pooler_output=pooled)
+
+
+def _layer(layer: Any, hidden: Tensor, layout: Layout, only: Tensor | None) -> Tensor:
+    """One `BertLayer`, for all tokens or for `only` those that the head will read."""
+    attention, after = layer.attention.self, layer.attention.output
+    device = hidden.device.type
+    # Cast once for the three projections. The residual stream stays in fp32, as in the stock model.
+    source = hidden.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else hidden
+    key, value = _linear(attention.key, source), _linear(attention.value, source)
+    queries = layout.tokens
+    if only is not None:
+        hidden, source, queries = hidden[only], source[only], layout.firsts
+    context = attend(_linear(attention.query, source), key, value, layout, queries, _rate(attention.dropout))
+    hidden = after.LayerNorm(add_dropped(hidden, _linear(after.dense, context), _rate(after.dropout), layout.fused))
+    inner = layer.intermediate.intermediate_act_fn(_linear(layer.intermediate.dense, hidden))
+    update = _linear(layer.output.dense, inner)
+    return layer.output.LayerNorm(add_dropped(hidden, update, _rate(layer.output.dropout), layout.fused))
+
+
+@cache
+def _compiled_layer() -> Callable[..., Tensor]:
+    """All layers and batch shapes share one compilation."""
+    return torch.compile(_layer, dynamic=True)
+
+
+def _linear(linear: nn.Linear, x: Tensor) -> Tensor:
+    # On a CPU, `addmm` first copies the bias into every row, which costs more than adding it afterwards.
+    product = F.linear(x, linear.weight)
+    return product.add_(linear.bias.to(product.dtype))
+
+
+def _rate(dropout: nn.Dropout) -> float:
+    return dropout.p if dropout.training else 0.0

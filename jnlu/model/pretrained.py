@@ -1,0 +1,164 @@
+"""Finding a pretrained model, and loading stock models from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from jnlu.errors import SetupError
+from jnlu.files import digest, sha256
+from jnlu.model.settings import ModelSettings
+from jnlu.text.tokenizer import Tokenizer
+
+WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+SMALL_FILES = ["*.json", "*.txt", "*.model"]
+
+
+@contextmanager
+def without_load_report() -> Iterator[None]:
+    """transformers lists a new head as missing weights. `Pretrained.load` checks that list itself."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    settings: ModelSettings
+    folder: Path
+    #: The hub's commit, or a hash of a local folder's files.
+    revision: str
+
+    @staticmethod
+    def find(settings: ModelSettings) -> Pretrained:
+        folder = Path(settings.name)
+        if not folder.is_dir():
+            folder = _download(settings.name, settings.revision, settings.trust_remote_code, with_weights=True)
+            return Pretrained(settings.model_copy(update={"revision": folder.name}), folder, folder.name)
+        if not _has_weights(folder):
+            raise SetupError(f"model.name: {folder} has neither model.safetensors nor pytorch_model.bin")
+        files = sorted(path for pattern in (*WEIGHTS, *SMALL_FILES) for path in folder.glob(pattern))
+        return Pretrained(settings, folder, digest([_checksum(path, path.stat().st_ctime_ns) for path in files]))
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return _tokenizer(self.folder, self.revision, self.settings)
+
+    def config(self, **changes: Any) -> Any:
+        from transformers import AutoConfig
+
+        try:
+            config = AutoConfig.from_pretrained(self.folder, trust_remote_code=self.settings.trust_remote_code)
+        except (OSError, ValueError) as error:
+            raise SetupError(f"Can't read the config of {self.settings.name}: {error}".split("\n")[0]) from error
+        if self.settings.dropout is not None:
+            rates = [key for key, rate in config.to_dict().items() if "dropout" in key and isinstance(rate, float)]
+            config.update(dict.fromkeys(rates, self.settings.dropout))
+        config.update(changes)
+        return config
+
+    @property
+    def max_length(self) -> int | None:
+        config = self.config()
+        positions = getattr(config, "max_position_embeddings", None)
+        # RoBERTa's family leaves its first positions to the padding.
+        shifted = any(family in config.model_type for family in ("roberta", "luke", "camembert", "mpnet"))
+        return positions - config.pad_token_id - 1 if positions and shifted else positions
+
+    def load(self, auto_class: str, **changes: Any) -> Any:
+        """The stock model with fp32 weights, whatever the checkpoint's dtype, and a new head."""
+        import torch
+        import transformers
+
+        config = self.config(**changes)
+        saved_as = config.architectures or []
+        try:
+            with without_load_report():
+                model, report = getattr(transformers, auto_class).from_pretrained(
+                    self.folder,
+                    config=config,
+                    dtype=torch.float32,
+                    weights_only=True,
+                    ignore_mismatched_sizes=True,
+                    output_loading_info=True,
+                    trust_remote_code=self.settings.trust_remote_code,
+                )
+        except Exception as error:
+            raise SetupError(f"Can't load {self.settings.name} with {auto_class}: {error}".split("\n")[0]) from error
+        lacking = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
+        lacking = sorted(key for key in lacking if key.startswith(model.base_model_prefix) and ".pooler." not in key)
+        if lacking:
+            raise SetupError(
+                f"{self.settings.name} lacks {len(lacking)} of its encoder's weights, such as {lacking[0]}"
+            )
+        if type(model).__name__ in saved_as and model.get_output_embeddings() is None:
+            # The checkpoint's head answers another task's question, even if it has as many labels.
+            head = [layer for part in model.children() if part is not model.base_model for layer in part.modules()]
+            for layer in head:
+                if isinstance(layer, torch.nn.Linear):
+                    torch.nn.init.normal_(layer.weight, std=getattr(config, "initializer_range", 0.02))
+                    if layer.bias is not None:
+                        torch.nn.init.zeros_(layer.bias)
+        return model
+
+
+def find_tokenizer(settings: ModelSettings) -> Tokenizer:
+    """Without downloading the weights."""
+    folder = Path(settings.name)
+    if not folder.is_dir():
+        folder = _download(settings.name, settings.revision, settings.trust_remote_code, with_weights=False)
+    return Tokenizer(folder, settings)
+
+
+@lru_cache(maxsize=2)
+def _tokenizer(folder: Path, _revision: str, settings: ModelSettings) -> Tokenizer:
+    """Kept between the jobs of a sweep, since a large vocabulary takes a second to load."""
+    return Tokenizer(folder, settings)
+
+
+@lru_cache(maxsize=64)
+def _checksum(path: Path, _changed: int) -> str:
+    return sha256(path)
+
+
+def _has_weights(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in WEIGHTS)
+
+
+@lru_cache
+def _download(name: str, revision: str | None, with_code: bool, with_weights: bool) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars
+
+    wanted = SMALL_FILES + ["*.py"] * with_code
+    try:
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+        known = Path(config).parent if isinstance(config, str) and _has_weights(Path(config).parent) else None
+        # A job's revision is pinned when it is prepared, so a compute node never waits for a network that it lacks.
+        if known and known.name == revision:
+            return known
+        # Repositories hold the same weights in several formats, and one is enough.
+        for weights in WEIGHTS:
+            patterns = wanted + [weights] * with_weights
+            with disable_progress_bars() if known else nullcontext():
+                folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+            if not with_weights or _has_weights(folder):
+                return folder
+    except Exception as error:
+        raise SetupError(
+            f"Can't get the model '{name}' from the hub ({type(error).__name__}). "
+            "Check the name and the connection, or give a folder: model.name=<folder>"
+        ) from error
+    raise SetupError(f"The hub's '{name}' has no PyTorch weights")

@@ -1,0 +1,1 @@
+"""Task kinds, and tasks: a kind with its rows."""

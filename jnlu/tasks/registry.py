@@ -1,0 +1,26 @@
+"""From `task.kind` to the kind."""
+
+from pkgutil import resolve_name
+
+from jnlu.data.settings import TaskSettings
+from jnlu.errors import ConfigError, suggest
+from jnlu.tasks.kind import Kind
+
+KINDS = {
+    "classification": "jnlu.tasks.classification.Classification",
+    "regression": "jnlu.tasks.regression.Regression",
+}
+
+
+def make_kind(task: TaskSettings) -> Kind:
+    if isinstance(task.kind, str) and task.kind not in KINDS:
+        raise ConfigError(f"{task.name} has the unknown kind '{task.kind}'. {suggest(task.kind, KINDS)}")
+    arguments = {"_target_": KINDS[task.kind]} if isinstance(task.kind, str) else dict(task.kind)
+    target = arguments.pop("_target_", "")
+    try:
+        kind = resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigError(f"Can't import kind._target_='{target}' for {task.name}: {error}") from error
+    if not (isinstance(kind, type) and issubclass(kind, Kind)):
+        raise ConfigError(f"kind._target_='{target}' of {task.name} isn't a subclass of jnlu.tasks.kind.Kind")
+    return kind(task, **arguments)

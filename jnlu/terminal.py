@@ -1,0 +1,54 @@
+"""What the user sees. Nothing is read as markup, so their text and paths stay as they are."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from jnlu.errors import Interrupted, JnluError
+
+console = Console(markup=False, highlight=False, emoji=False)
+if not (console.is_terminal or console.is_jupyter):
+    # A log file has no edge to wrap at.
+    console.width = 240
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console.print(text, style=style, soft_wrap=True)
+
+
+def format_value(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or abs(value) >= 1e-3 else f"{value:.3g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "" if value is None else str(value)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(format_value, row))
+    say()
+    if title:
+        say(title, style="bold")
+    console.print(table)
+
+
+def exit_status(command: Callable[[], object]) -> int:
+    """Runs a command, and turns an expected failure into one line."""
+    try:
+        command()
+    except JnluError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except Interrupted as stop:
+        return 128 + stop.signal
+    except KeyboardInterrupt:
+        return 130
+    return 0

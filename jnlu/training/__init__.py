@@ -1,0 +1,1 @@
+"""Plans, and the one path that trains and scores them."""

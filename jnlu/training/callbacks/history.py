@@ -1,0 +1,49 @@
+"""The training loss, as it goes."""
+
+import math
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from jnlu.errors import TrainingError
+from jnlu.training.session import Event, Session
+
+
+class History(pl.Callback):
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.events: list[Event] = []
+        # Left on the device until they are logged, so that a GPU isn't waited for at every step.
+        self.pending: dict[str, list[torch.Tensor]] = {}
+
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *_: Any) -> None:
+        for task, loss in outputs["losses"].items():
+            self.pending.setdefault(task, []).append(loss)
+        if module.steps_done % self.session.plan.settings.trainer.log_every == 0 or module.epoch_ended:
+            means = {task: torch.stack(own).mean() for task, own in self.pending.items()}
+            losses = {task: self.session.ranks.sum(mean).item() for task, mean in means.items()}
+            self.pending = {}
+            if not all(map(math.isfinite, losses.values())):
+                raise TrainingError(
+                    f"Stage {module.stage.number} diverged by step {module.steps_done}: its loss isn't finite. "
+                    "Lower optim.lr."
+                )
+            self.add(module, "train", lr=outputs["lr"], loss=losses)
+
+    def add(self, module: Any, name: str, **fields: Any) -> None:
+        step = self.session.steps_before + module.steps_done
+        self.events.append({"event": name, "stage": module.stage.number, "epoch": module.epoch, "step": step, **fields})
+        self.session.publish(self.events[-1])
+
+    def state_dict(self) -> dict[str, Any]:
+        # Every rank calls this, and the first saves the sums.
+        pending = {task: list(self.session.ranks.sum(torch.stack(own))) for task, own in self.pending.items()}
+        return {"events": self.events, "pending": pending}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.events = state["events"]
+        share = float(self.session.ranks.is_main)
+        device = self.session.network.hardware.device
+        self.pending = {task: [loss.to(device) * share for loss in own] for task, own in state["pending"].items()}
+        self.session.publish(*(event | {"replayed": True} for event in self.events))

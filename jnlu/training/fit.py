@@ -1,0 +1,134 @@
+"""Training one stage."""
+
+import logging
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+from pytorch_lightning.plugins.environments import LightningEnvironment
+
+from jnlu.files import digest
+from jnlu.model.embeddings import ActiveRows
+from jnlu.terminal import say
+from jnlu.training.callbacks.checkpoint import Checkpointer
+from jnlu.training.callbacks.history import History
+from jnlu.training.callbacks.judge import Judge
+from jnlu.training.callbacks.progress import ProgressBar
+from jnlu.training.evaluation import Evaluation
+from jnlu.training.module import MultiHeadModule
+from jnlu.training.optimizers import unused_rows_only_decay
+from jnlu.training.plan import Stage
+from jnlu.training.session import Session
+from jnlu.training.store import Checkpoints, StageRecord
+
+
+class StageFit:
+    """Starts from the network's weights, or continues from the last checkpoint of this stage."""
+
+    def __init__(self, session: Session, stage: Stage, checkpoints: Checkpoints, key: str) -> None:
+        self.session = session
+        self.stage = stage
+        self.checkpoints = checkpoints
+        self.key = key
+        self.history = History(session)
+        self.judge = Judge(session, stage, self.history)
+        self.checkpointer = Checkpointer(session, self._save)
+        self.started = time.perf_counter()
+
+    def run(self) -> tuple[StageRecord, Evaluation]:
+        session, stage = self.session, self.stage
+        if session.plan.settings.trainer.gradient_checkpointing:
+            for task in stage.rows:
+                session.network.model(task).gradient_checkpointing_enable({"use_reentrant": False})
+        training_sets = {task: (session.plan.tasks[task].kind, session.examples[task]["train"]) for task in stage.rows}
+        title = f"Stage {stage.number}/{len(session.plan.stages)} {stage.name}"
+        with self._embedding_rows() as active_rows, closing(ProgressBar(title)) as progress:
+            self.module = MultiHeadModule(session.network, stage, training_sets, session.ranks, active_rows)
+            self._resume()
+            fit(self.module, [self.history, self.judge, progress, self.checkpointer])
+            # Lightning has put the old signal handlers back, and the stage isn't saved yet.
+            self.checkpointer.install()
+            self.judge.restore_kept()
+        seconds = time.perf_counter() - self.started
+        record = StageRecord(self.key, self.module.steps_done, self.judge.kept_epoch, seconds, self.history.events)
+        # Lightning's objects refer to each other, and would hold the optimiser's state until a collection.
+        self.module.optimizer.state.clear()
+        self.judge.weights = None
+        return record, self.judge.evaluation
+
+    def close(self) -> None:
+        self.checkpointer.close()
+
+    def _embedding_rows(self) -> AbstractContextManager[ActiveRows | None]:
+        if not unused_rows_only_decay(self.stage.optim):
+            return nullcontext()
+        ids = [np.flatnonzero(np.bincount(self.session.examples[task]["train"].tokens.ids)) for task in self.stage.rows]
+        return self.session.network.only_rows(np.concatenate(ids))
+
+    def _save(self) -> None:
+        state = {
+            "key": self.key,
+            "seconds": time.perf_counter() - self.started,
+            "module": self.module.snapshot(),
+            "history": self.history.state_dict(),
+            "judge": self.judge.state_dict(),
+        }
+        self.session.ranks.on_main(lambda: self.checkpoints.save_step(self.stage.number, state))
+
+    def _resume(self) -> None:
+        state = self.checkpoints.load_step(self.stage.number)
+        if state is None:
+            return
+        self.module.continue_from(state["module"])
+        self.history.load_state_dict(state["history"])
+        self.judge.load_state_dict(state["judge"])
+        self.started -= state["seconds"]
+        say(f"Continuing stage {self.stage.number} after step {self.module.steps_done:,}.")
+        if state["key"] != self.key:
+            say(
+                "The hardware or the software has changed, so the result may differ from an unbroken run's by rounding."
+            )
+            # No unbroken run gives these weights, so none may find them in the cache.
+            self.key = digest(state["key"], self.key, self.module.steps_done)
+
+
+def fit(module: MultiHeadModule, callbacks: list[Any]) -> None:
+    """To Lightning, a stage is one pass over its steps on one device. Epochs and ranks are the module's."""
+    device = module.network.hardware.device
+    with _without_lightning_banner():
+        pl.Trainer(
+            accelerator=device.type,
+            devices=[device.index] if device.type == "cuda" else 1,
+            max_epochs=1,
+            callbacks=callbacks,
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            # Or Lightning would take over SLURM's signals.
+            plugins=[LightningEnvironment()],
+        ).fit(module)
+    # Lightning leaves it on the CPU.
+    module.to(device)
+
+
+@contextmanager
+def _without_lightning_banner() -> Iterator[None]:
+    """The run names its own device, and `trainer=cpu` on a machine with a GPU is deliberate."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "GPU available but not used")
+            # Lightning 2.6 makes this call itself, for any data loader.
+            warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)` is deprecated")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

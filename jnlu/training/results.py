@@ -1,0 +1,155 @@
+"""What a finished run leaves in its folder, and shows."""
+
+import json
+import platform
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, distribution, version
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from jnlu.cache import code_digest
+from jnlu.data.settings import SCORED_SPLITS
+from jnlu.errors import SetupError
+from jnlu.files import write_json, write_jsonl
+from jnlu.folders import FORMAT, RunFolder
+from jnlu.model.export import export
+from jnlu.terminal import say, show_table
+from jnlu.training.evaluation import Evaluation
+from jnlu.training.session import Session
+from jnlu.training.store import StageRecord
+
+PACKAGES = ("jnlu", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "fugashi", "numpy")
+
+
+def write_results(
+    session: Session, records: list[StageRecord], evaluation: Evaluation, folder: RunFolder, searched: bool
+) -> None:
+    plan = session.plan
+    tasks = sorted(plan.stages[-1].rows, key=lambda task: task != plan.target)
+    splits = [(task, split) for task in tasks for split in SCORED_SPLITS if split in plan.tasks[task].splits]
+    scores: dict[str, dict[str, dict[str, float]]] = {task: {} for task in tasks}
+    for task, split in splits:
+        # All ranks take part in this, also for a split without labels.
+        evaluation.logits(task, split)
+        if own := evaluation.scores(task, split):
+            scores[task][split] = own
+
+    def write() -> None:
+        for task, split in splits:
+            write_jsonl(folder.predictions(task, split), _predictions(evaluation, task, split))
+        _export(session, folder.model)
+        metrics = _metrics(session, records, scores, searched)
+        write_json(folder.metrics, metrics)
+        _show(metrics)
+
+    session.ranks.on_main(write)
+
+
+def _predictions(evaluation: Evaluation, task: str, split: str) -> Iterator[dict[str, Any]]:
+    plan = evaluation.session.plan
+    columns = zip(
+        plan.tasks[task].splits[split].rows.to_list(),
+        plan.tasks[task].kind.answers(evaluation.logits(task, split)),
+        plan.in_training_data(task, split).tolist(),
+        plan.scored(task, split, evaluation.stage).tolist(),
+        strict=True,
+    )
+    for row, answer, seen, scored in columns:
+        yield row | answer | {"in_training_data": seen, "scored": scored and row["label"] is not None}
+
+
+def _export(session: Session, folder: Path) -> None:
+    kinds = {name: task.kind for name, task in session.plan.tasks.items()}
+    descriptions = {
+        # Where the user's files lie is nothing that a shared model should tell.
+        name: {"settings": kind.task.model_dump(exclude={"files"}), "state": kind.state}
+        for name, kind in kinds.items()
+    }
+    try:
+        export(session.network, folder, session.plan.target, {n: k.export for n, k in kinds.items()}, descriptions)
+    except (OSError, SafetensorError) as error:
+        raise SetupError(f"Can't write {folder}: {error}") from error
+
+
+def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any], searched: bool) -> dict[str, Any]:
+    plan, settings, pretrained = session.plan, session.plan.settings, session.network.pretrained
+    rows: dict[str, Any] = {name: {} for name in plan.tasks}
+    for name, task in plan.tasks.items():
+        for split, own in task.splits.items():
+            rows[name][split] = {"rows": len(own), "truncated": session.examples[name][split].truncated}
+            rows[name][split]["skipped"] = own.skipped
+            if split in scores.get(name, ()):
+                rows[name][split]["scored"] = int(plan.scored(name, split, plan.stages[-1]).sum())
+    metrics = {
+        "format": FORMAT,
+        "task": plan.target,
+        "plan": settings.plan_name,
+        "seed": settings.seed,
+        "main_metric": {name: task.kind.metric for name, task in plan.tasks.items()},
+        "scores": scores,
+        "dev_chose": ["epoch"] * settings.trainer.dev_chooses + ["trial"] * searched,
+        "overlap_kept": settings.data.overlap == "keep",
+        "overlap": {name: {"dropped": plan.dropped(name), "found": found} for name, found in plan.overlapping.items()},
+        "rows": rows,
+        "stages": [
+            {"tasks": list(stage.rows)}
+            | {name: getattr(record, name) for name in ("steps", "kept_epoch", "seconds", "cached", "scores")}
+            for stage, record in zip(plan.stages, records, strict=True)
+        ],
+        "model": {"name": pretrained.settings.name, "revision": pretrained.revision},
+        "data_checksums": plan.checksums(),
+        "hardware": session.environment(),
+        "versions": {"python": platform.python_version(), **dict(_versions())},
+        "commit": _commit(),
+        "code": code_digest(),
+    }
+    return metrics | {"notes": list(_notes(metrics))}
+
+
+def _notes(metrics: dict[str, Any]) -> Iterator[str]:
+    """What a reader of the scores must be told."""
+    yield f"One seed ({metrics['seed']}). Repeat with -m seed=0,1,2 before comparing it with another run."
+    if metrics["dev_chose"]:
+        yield f"Dev chose the {' and the '.join(metrics['dev_chose'])}, so the dev score is optimistic."
+    if metrics["overlap_kept"]:
+        found = sum(task["found"] for task in metrics["overlap"].values())
+        yield f"data.overlap=keep: {found:,} training rows equal a protected dev or test row, and were not dropped."
+    for task, splits in metrics["rows"].items():
+        for split, rows in splits.items():
+            if rows.get("scored", rows["rows"]) < rows["rows"]:
+                yield f"{task} {split} is scored on the {rows['scored']:,} of {rows['rows']:,} rows that no stage trained on."
+        if cut := sum(rows["truncated"] for rows in splits.values()):
+            yield f"{cut:,} rows of {task} were longer than its max_length, and were truncated."
+        if any("max_scored_rows" in rows["skipped"] for rows in splits.values()):
+            yield f"trainer.max_scored_rows left out part of {task}'s dev or test rows."
+
+
+def _show(metrics: dict[str, Any]) -> None:
+    found = [(task, split, own) for task, splits in metrics["scores"].items() for split, own in splits.items()]
+    names = sorted(dict.fromkeys(name for *_, own in found for name in own), key="loss".__eq__)
+    rows = [[task, split, metrics["rows"][task][split]["scored"], *map(own.get, names)] for task, split, own in found]
+    show_table(["task", "split", "rows", *names], rows, "Scores")
+    for note in metrics["notes"]:
+        say(note, style="dim")
+
+
+def _versions() -> Iterator[tuple[str, str]]:
+    for package in PACKAGES:
+        with suppress(PackageNotFoundError):
+            yield package, version(package)
+
+
+def _commit() -> str | None:
+    """jnlu's own commit, from its checkout or from the git URL that it was installed from."""
+    root = Path(__file__).parents[2]
+    with suppress(OSError, subprocess.CalledProcessError, PackageNotFoundError):
+        if (root / ".git").exists():
+            command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+            return subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout.strip()
+        origin = json.loads(distribution("jnlu").read_text("direct_url.json") or "{}")
+        return origin.get("vcs_info", {}).get("commit_id")
+    return None
