@@ -18,6 +18,7 @@ from jnlu.folders import LOCK, RunFolder
 from jnlu.jobs.distributed import joined, ranks_wanted, spawn_ranks, started_as
 from jnlu.jobs.inputs import describe_inputs, refuse_changes
 from jnlu.jobs.observers import show_event, write_event
+from jnlu.model.allocator import return_freed_memory
 from jnlu.model.pretrained import Pretrained
 from jnlu.terminal import say
 from jnlu.training.plan import Plan, make_plan, show_plan
@@ -70,6 +71,7 @@ def execute(folder: RunFolder) -> None:
         ranks = stack.enter_context(joined(settings.trainer))
         ranks.on_main(lambda: stack.enter_context(cache.locked(folder.path / LOCK, "the process that is running it")))
         if ranks.on_main(lambda: folder.state) != "finished":
+            stack.callback(return_freed_memory)
             # Models and optimisers are held in reference cycles, and the next job needs their memory.
             stack.callback(gc.collect)
             with _recording_failure(folder, enabled=ranks.is_main):

@@ -83,20 +83,23 @@ class Layout:
     tokens: Placement
     #: As `tokens`, for a batch of each row's first token alone.
     firsts: Placement
-    #: For each group, [rows, 1, 1, length] to add to its scores: -inf at padding.
-    biases: list[Tensor]
+    #: For each group that has padding, [rows, 1, 1, length] to add to its scores: -inf there.
+    biases: list[Tensor | None]
+    #: Of the matrix products.
+    dtype: torch.dtype
     #: Use torch's fused kernels on one group, which suits a GPU: there, launches cost more than padding.
     fused: bool
 
     @staticmethod
-    def of(lengths: np.ndarray, heads: int, device: torch.device, fused: bool) -> Layout:
+    def of(lengths: np.ndarray, heads: int, device: torch.device, dtype: torch.dtype, fused: bool) -> Layout:
         padded = -(-lengths // LENGTH_STEP) * LENGTH_STEP
         groups = [(np.arange(len(lengths)), int(padded.max()))] if fused else _length_groups(padded, heads)
         biases = [np.where(np.arange(size) < lengths[rows, None, None, None], 0, -np.inf) for rows, size in groups]
         return Layout(
             Placement.of(lengths, groups, heads, device),
             Placement.of(np.ones_like(lengths), [(rows, 1) for rows, _ in groups], heads, device),
-            [to_device(bias.astype(np.float32), device) for bias in biases],
+            [to_device(bias.astype(np.float32), device).to(dtype) if fused or bias.any() else None for bias in biases],
+            dtype,
             fused,
         )
 
@@ -113,12 +116,13 @@ def _length_groups(padded: np.ndarray, heads: int) -> list[tuple[np.ndarray, int
 def attend(query: Tensor, key: Tensor, value: Tensor, layout: Layout, queries: Placement, rate: float) -> Tensor:
     kernel = F.scaled_dot_product_attention if layout.fused else _cpu_attention
     groups = zip(queries.pad(query), layout.tokens.pad(key), layout.tokens.pad(value), layout.biases, strict=True)
-    return queries.pack([kernel(q, k, v, bias.to(q.dtype), rate) for q, k, v, bias in groups])
+    return queries.pack([kernel(q, k, v, bias, rate) for q, k, v, bias in groups])
 
 
-def _cpu_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor, rate: float) -> Tensor:
+def _cpu_attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, rate: float) -> Tensor:
     """Twice as fast as torch's CPU kernel in bf16, and many times with dropout."""
-    weights = (query * query.shape[-1] ** -0.5 @ key.mT).add_(bias).softmax(-1)
+    scores = query * query.shape[-1] ** -0.5 @ key.mT
+    weights = (scores if bias is None else scores.add_(bias)).softmax(-1)
     if rate == 0:
         return weights @ value
     mask, scale = keep_mask(weights, rate)

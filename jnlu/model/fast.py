@@ -44,7 +44,8 @@ def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_p
     ids, segment_ids, position_ids = to_device(inputs, device)[:, None]
     hidden = encoder.embeddings(input_ids=ids, token_type_ids=segment_ids, position_ids=position_ids)[0]
 
-    layout = Layout.of(tokens.lengths, encoder.config.num_attention_heads, device, fused)
+    dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else hidden.dtype
+    layout = Layout.of(tokens.lengths, encoder.config.num_attention_heads, device, dtype, fused)
     firsts = to_device(tokens.starts, device) if first_only else None
     layers = encoder.encoder.layer
     for layer in layers:
@@ -63,9 +64,8 @@ def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_p
 def _layer(layer: Any, hidden: Tensor, layout: Layout, only: Tensor | None) -> Tensor:
     """One `BertLayer`, for all tokens or for `only` those that the head will read."""
     attention, after = layer.attention.self, layer.attention.output
-    device = hidden.device.type
     # Cast once for the three projections. The residual stream stays in fp32, as in the stock model.
-    source = hidden.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else hidden
+    source = hidden.to(layout.dtype)
     key, value = _linear(attention.key, source), _linear(attention.value, source)
     queries = layout.tokens
     if only is not None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from jnlu.errors import ConfigError, TrainingError
+from jnlu.model.allocator import keep_freed_memory
 from jnlu.model.attention import to_device
 from jnlu.model.embeddings import ActiveRows
 from jnlu.model.fast import ARCHITECTURES, fast_forward, has_fast_path
@@ -34,6 +35,9 @@ class Network(nn.Module):
             raise ConfigError(f"model.forward=fast needs {', '.join(ARCHITECTURES)}, not {config.model_type}")
         # On a GPU the fast path is unmeasured, so it has to be asked for.
         self.fast = forward == "fast" or (forward == "auto" and has_fast_path(config) and hardware.device.type == "cpu")
+
+        if hardware.device.type == "cpu":
+            keep_freed_memory()
 
     def model(self, task: str) -> Any:
         return self.models[list(self.heads).index(task)]

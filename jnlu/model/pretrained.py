@@ -153,7 +153,9 @@ def _download(name: str, revision: str | None, with_code: bool, with_weights: bo
         for weights in WEIGHTS:
             patterns = wanted + [weights] * with_weights
             with disable_progress_bars() if known else nullcontext():
-                folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*"))
+                folder = Path(
+                    snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns="*/*")
+                )
             if not with_weights or _has_weights(folder):
                 return folder
     except Exception as error:

@@ -52,12 +52,10 @@ class StageFit:
             fit(self.module, [self.history, self.judge, progress, self.checkpointer])
             # Lightning has put the old signal handlers back, and the stage isn't saved yet.
             self.checkpointer.install()
+            self.module.release()
             self.judge.restore_kept()
         seconds = time.perf_counter() - self.started
         record = StageRecord(self.key, self.module.steps_done, self.judge.kept_epoch, seconds, self.history.events)
-        # Lightning's objects refer to each other, and would hold the optimiser's state until a collection.
-        self.module.optimizer.state.clear()
-        self.judge.weights = None
         return record, self.judge.evaluation
 
     def close(self) -> None:

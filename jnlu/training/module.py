@@ -102,6 +102,10 @@ class MultiHeadModule(pl.LightningModule):
     def epoch_ended(self) -> bool:
         return self.steps_done % self.stage.epoch_steps == 0 or self.steps_done == self.stage.steps
 
+    def release(self) -> None:
+        """Lightning's objects refer to each other, and would hold the optimiser's state until a collection."""
+        self.optimizer.state.clear()
+
     def snapshot(self) -> dict[str, Any]:
         return {
             "steps_done": self.steps_done,

@@ -56,6 +56,7 @@ class Judge(pl.Callback):
     def restore_kept(self) -> None:
         if self.weights is not None:
             self.session.network.restore(self.weights)
+            self.weights = None
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("best", "best_epoch", "kept_epoch", "weights")}

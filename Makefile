@@ -1,0 +1,37 @@
+PYTHON ?= python3
+# Installed first, so that pip keeps this build. docs/quickstart.md shows how to take a CPU-only one.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: install demo test test-slow lint format bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: $(INSTALLED)
+	@echo "The demo trains on a small model-written sample, not on JGLUE."
+	$(BIN)/python -m jnlu.run experiments=demo
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -m "not slow and not hub"
+
+test-slow: $(INSTALLED)
+	$(BIN)/python -m pytest -m "slow or hub"
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)

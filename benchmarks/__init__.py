@@ -1,0 +1,1 @@
+"""jnlu beside transformers, in one run: `python -m benchmarks --help`."""

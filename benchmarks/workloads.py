@@ -1,0 +1,91 @@
+"""The models and the rows that every contender gets."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jnlu.model.pretrained import Pretrained
+from jnlu.model.settings import ModelSettings
+
+HUB_MODELS = {
+    "minilm": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "mbert": "google-bert/bert-base-multilingual-cased",
+}
+MODELS = [*HUB_MODELS, "tohoku_shape", "random"]
+KANJI = [chr(0x4E00 + number) for number in range(20_000)]
+
+
+@dataclass(frozen=True)
+class Shape:
+    task: str
+    max_length: int
+    #: Of articles, the usual script can't hold 32 in 24 GB.
+    cpu_batch_size: int
+    #: For synthetic rows: texts in a row, and the median tokens in a text.
+    texts: int
+    median: int
+
+
+SHAPES = {
+    "pairs": Shape("jsts", 128, 32, texts=2, median=18),
+    "sentences": Shape("jrte", 128, 32, texts=1, median=14),
+    "articles": Shape("livedoor", 512, 8, texts=1, median=550),
+}
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: str
+    columns: list[list[str]]
+    max_length: int
+    batch_size: int
+
+    @property
+    def labels(self) -> list[int]:
+        return [row % 2 for row in range(len(self.columns[0]))]
+
+
+def model_folder(name: str, scratch: Path) -> str:
+    if name in HUB_MODELS:
+        return str(Pretrained.find(ModelSettings(name=HUB_MODELS[name])).folder)
+    from transformers import BertConfig, BertModel
+
+    folder = scratch / name
+    BertModel(BertConfig(vocab_size=32_768)).save_pretrained(folder)
+    if name == "tohoku_shape":
+        for file in ("vocab.txt", "tokenizer_config.json"):
+            shutil.copyfile(_tohoku_file(file), folder / file)
+    else:
+        vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *KANJI]
+        (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
+        (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False}))
+    return str(folder)
+
+
+def _tohoku_file(name: str) -> str | Path:
+    local = Path(os.environ.get("JNLU_DATA", ""), "tokenizers", "bert-base-japanese-v3", name)
+    if local.is_file():
+        return local
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download("tohoku-nlp/bert-base-japanese-v3", name)
+
+
+def texts(shape: Shape, rows: int | None, synthetic: bool, overrides: list[str]) -> list[list[str]]:
+    """Random training rows of the shape's task, as columns. Synthetic ones need no download, Hydra or `datasets`."""
+    rng = np.random.default_rng(0)
+    if synthetic:
+        lengths = np.ceil(shape.median * rng.lognormal(0, 0.4, (shape.texts, rows or 5000))).astype(int)
+        return [["".join(KANJI[n % len(KANJI)] for n in rng.zipf(1.3, size)) for size in column] for column in lengths]
+    from jnlu.config.compose import Composer
+    from jnlu.config.overrides import Override
+    from jnlu.tasks.task import load_task
+
+    task = load_task(Composer().compose([Override.parse(word) for word in (f"task={shape.task}", *overrides)]).run.task)
+    train = task.splits["train"].rows
+    chosen = train[rng.permutation(len(train))[:rows].tolist()]
+    return [chosen[name] for name in task.kind.inputs]
