@@ -59,7 +59,16 @@ def train(options, folders):
     peers = list(entries)[1:]
     peak = isolated(contenders.matmul_peak)
     print(f"\nTraining. The matmul peak is {peak / 1e9:,.0f} GFLOP/s.\n")
-    row("model", "rows", "jnlu, tokens/s", *(f"× {name}" for name in peers), "of peak", "GB, jnlu", "GB, tuned", header=True)
+    row(
+        "model",
+        "rows",
+        "jnlu, tokens/s",
+        *(f"× {name}" for name in peers),
+        "of peak",
+        "GB, jnlu",
+        "GB, tuned",
+        header=True,
+    )
     for model, shape, work in workloads(options, folders, options.batches):
         speeds, memory = race(entries, work, options.rounds)
         config = json.loads(Path(work.model, "config.json").read_bytes())
@@ -69,12 +78,21 @@ def train(options, folders):
         flop = 6 * (layer * (config["num_hidden_layers"] - 1) + 2 * hidden**2)
         ratios = [f"{speeds['jnlu'] / speeds[name]:.2f}" for name in peers]
         share = f"{speeds['jnlu'] * flop / peak:.0%}"
-        row(model, shape, f"{speeds['jnlu']:,.0f}", *ratios, share, *(f"{memory.get(n, 0):.1f}" for n in ("jnlu", "tuned")))
+        row(
+            model,
+            shape,
+            f"{speeds['jnlu']:,.0f}",
+            *ratios,
+            share,
+            *(f"{memory.get(n, 0):.1f}" for n in ("jnlu", "tuned")),
+        )
 
 
 def predict(options, folders):
     sizes = (8, 32, 128, 512) if ON_GPU else (1, 4, 16, 64)
-    entries = {"jnlu": (contenders.predict_jnlu, "fast")} | {size: (contenders.predict_pipeline, size) for size in sizes}
+    entries = {"jnlu": (contenders.predict_jnlu, "fast")} | {
+        size: (contenders.predict_pipeline, size) for size in sizes
+    }
     print("\nPrediction, against `pipeline` at its best batch size.\n")
     row("model", "rows", "jnlu, tokens/s", "× pipeline", "its batch size", header=True)
     for model, shape, work in workloads(options, folders, options.batches):
@@ -100,8 +118,15 @@ def command(options, folders):
     for model, folder in folders.items():
         for task in ("jsts", "jnli"):
             with tempfile.TemporaryDirectory() as scratch:
-                seconds = time_commands(folder, task, options.command_rows, options.command_epochs, Path(scratch, "run"))
-            row(model, task, *(f"{value:.0f}" for value in seconds.values()), f"{seconds['tuned'] / seconds['jnlu']:.2f}")
+                seconds = time_commands(
+                    folder, task, options.command_rows, options.command_epochs, Path(scratch, "run")
+                )
+            row(
+                model,
+                task,
+                *(f"{value:.0f}" for value in seconds.values()),
+                f"{seconds['tuned'] / seconds['jnlu']:.2f}",
+            )
 
 
 def main():

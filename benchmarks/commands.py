@@ -12,7 +12,7 @@ from jnlu.model.hardware import Hardware
 
 
 def time_commands(model: str, task: str, rows: int, epochs: int, scratch: Path) -> dict[str, float]:
-    """Seconds for each contender. Both train on the top of a file (for JNLI, its test file) and score a tenth as many dev rows."""
+    """Both train on the top of a file (for JNLI, its test file), and score a tenth as many dev rows."""
     scratch.mkdir()
     settings = Composer().task(task)
     files = []
@@ -20,7 +20,12 @@ def time_commands(model: str, task: str, rows: int, epochs: int, scratch: Path) 
         files.append(scratch / f"{part}.jsonl")
         files[-1].write_bytes(b"".join(locate(settings, part).path.read_bytes().splitlines(keepends=True)[:count]))
     ours = [f"task={task}", f"model.name={model}", f"task.files.train={files[0]}", f"task.files.dev={files[1]}"]
-    ours += ["task.files.test=null", "data.overlap=keep", f"trainer.max_epochs={epochs}", f"hydra.run.dir={scratch}/run"]
+    ours += [
+        "task.files.test=null",
+        "data.overlap=keep",
+        f"trainer.max_epochs={epochs}",
+        f"hydra.run.dir={scratch}/run",
+    ]
     commands = {
         "jnlu": ["jnlu.run", *ours],
         "tuned": ["benchmarks.peer", model, *files, scratch / "peer", epochs, Hardware.choose().bf16],

@@ -53,7 +53,9 @@ def _timing(seconds: float, tokens: int) -> Timing:
 def _jnlu(work: Workload, forward: str) -> tuple[Network, Classification]:
     pretrained = Pretrained(ModelSettings(name=work.model, forward=forward), Path(work.model), "")
     columns = {"text_pair": "pair"} if len(work.columns) == 2 else {}
-    task = TaskSettings(name="task", files={"train": __file__}, labels=["0", "1"], columns=columns, max_length=work.max_length)
+    task = TaskSettings(
+        name="task", files={"train": __file__}, labels=["0", "1"], columns=columns, max_length=work.max_length
+    )
     kind = Classification(task)
     kind.fit(task.labels)
     network = Network(pretrained, Hardware.choose())
@@ -68,7 +70,9 @@ def train_jnlu(work: Workload, forward: str) -> Timing:
     examples = kind.encode(rows, network.pretrained.tokenizer)
     skipped = 0 if ON_GPU else WARM_UP_STEPS
     steps = len(work.labels) // work.batch_size * (GPU_EPOCHS if ON_GPU else 1) + skipped
-    stage = Stage(1, {"task": len(work.labels)}, [], steps, steps, work.batch_size, 1, OptimSettings(), SamplerSettings(), 0)
+    stage = Stage(
+        1, {"task": len(work.labels)}, [], steps, steps, work.batch_size, 1, OptimSettings(), SamplerSettings(), 0
+    )
     marks = []
 
     class Timer(pl.Callback):
@@ -130,7 +134,9 @@ def predict_pipeline(work: Workload, batch_size: int) -> Timing:
     hardware = Hardware.choose()
     dtype = torch.bfloat16 if hardware.bf16 else torch.float32
     pipeline = transformers.pipeline("text-classification", work.model, dtype=dtype, device=hardware.device)
-    rows = [row[0] if len(row) == 1 else {"text": row[0], "text_pair": row[1]} for row in zip(*work.columns, strict=True)]
+    rows = [
+        row[0] if len(row) == 1 else {"text": row[0], "text_pair": row[1]} for row in zip(*work.columns, strict=True)
+    ]
     cut = {"truncation": True, "max_length": work.max_length}
     pipeline(rows[:8], batch_size=batch_size, **cut)
     start = clock()

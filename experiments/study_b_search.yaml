@@ -2,8 +2,8 @@
 # Kinoshita (2024): 20 TPE trials on dev loss. The thesis doesn't prune; search.prune=false follows it.
 defaults:
   - study_b_untuned
-  - override /search: tpe
   - _self_
+  - override /search: tpe
 
 trainer:
   patience: 3

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from jnlu.config.compose import Composer
-from jnlu.config.saved import read_saved
 from jnlu.config.help import help_text
 from jnlu.config.overrides import Override
+from jnlu.config.saved import read_saved
 from jnlu.errors import ConfigError
 from jnlu.folders import RunFolder, new_folder, to_yaml
 from jnlu.jobs.distributed import joined, ranks_wanted, started_as

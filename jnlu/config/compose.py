@@ -48,6 +48,8 @@ class Composer:
         for folder in self.folders:
             if not folder.is_dir():
                 raise ConfigError(f"The config folder {folder} doesn't exist")
+        # A run folder, given as Hydra's --config-path: its config.yaml mustn't hide jnlu's own.
+        self.folders = [folder for folder in self.folders if not (saved and (folder / "config.yaml").exists())]
         self.saved = saved
         setup_globals()
         OmegaConf.register_resolver("jnlu.samples", lambda: str(PACKAGE / "samples"), replace=True)
@@ -107,7 +109,9 @@ class Composer:
             except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
                 raise ConfigError(" ".join(str(error).split("\n\n")[0].split())) from None
             hydra = config.hydra
-            tree = _plain(OmegaConf.masked_copy(config, [name for name in config if name != "hydra"]))
+            if "task" not in hydra.runtime.choices:
+                raise ConfigError("Your config folder's config.yaml hides jnlu's. To run it, give it as an argument.")
+            tree = _plain(OmegaConf.masked_copy(config, [str(name) for name in config if name != "hydra"]))
             tree["task"]["name"] = hydra.runtime.choices.task.rpartition("/")[2]
             tree["hydra"] = {
                 "run": {"dir": _plain(hydra.run)["dir"]},

@@ -54,8 +54,8 @@ def ranks_wanted(trainer: TrainerSettings) -> int:
     present = started if started > 1 else allocated
     if present != wanted:
         raise ConfigError(
-            f"trainer.devices={trainer.devices} and trainer.nodes={trainer.nodes} need {wanted} processes, but this job "
-            f"has {present} tasks. Make SLURM's --ntasks-per-node equal to trainer.devices."
+            f"trainer.devices={trainer.devices} and trainer.nodes={trainer.nodes} need {wanted} processes, but this "
+            f"job has {present} tasks. Make SLURM's --ntasks-per-node equal to trainer.devices."
         )
     if trainer.nodes > 1 and started == 1:
         raise ConfigError("trainer.nodes above 1 needs hydra/launcher=slurm, srun or torchrun to start the processes")

@@ -162,7 +162,8 @@ class Search:
             self.study.sampler = optuna.samplers.RandomSampler(seed)
         if grid:
             self.study.enqueue_trial(grid[number], skip_if_exists=True)
-        return self.study.trials[self.study.ask(self.space).number]
+        self.study.ask(self.space)
+        return self.study.trials[number]
 
     def _trial_folder(self, trial: FrozenTrial) -> RunFolder:
         folder = self._path(trial)
@@ -179,12 +180,13 @@ class Search:
     def _collect(self) -> None:
         """Tells the study of trials that have ended, and deletes all weights but the best trial's."""
         for trial in self.study.get_trials(states=[TrialState.RUNNING]):
-            job = self._path(trial).read_job() if self._path(trial).job.exists() else {"state": "pending"}
-            if job["state"] == "finished":
-                self.study.tell(trial.number, job["dev"][self.record.metric])
-            elif job["state"] == "pruned":
+            folder = self._path(trial)
+            state = folder.state if folder.job.exists() else "pending"
+            if state == "finished":
+                self.study.tell(trial.number, folder.read_job()["dev"][self.record.metric])
+            elif state == "pruned":
                 self.study.tell(trial.number, state=TrialState.PRUNED)
-            elif job["state"] == "failed" or len(trial.params) < len(self.space):
+            elif state == "failed" or len(trial.params) < len(self.space):
                 self.study.tell(trial.number, state=TrialState.FAIL)
         best = self._best_trial()
         for trial in self.study.trials:

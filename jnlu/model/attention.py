@@ -33,7 +33,7 @@ class _Move(torch.autograd.Function):
         return rows.index_select(0, there)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         back, unused = ctx.saved_tensors
         gradient = gradient.index_select(0, back)
         return gradient if unused is None else gradient.index_fill_(0, unused, 0), None, None, None

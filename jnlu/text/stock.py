@@ -1,8 +1,8 @@
 """The model's own tokeniser, with the dictionary or segmenter that it was trained with."""
 
-import importlib.util
 import shutil
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ def load_stock(folder: Path, settings: TokenizerSettings) -> Any:
     if settings.dictionary or config.get("word_tokenizer_type") == "mecab":
         mecab = dict(config.get("mecab_kwargs") or {})
         mecab["mecab_dic"] = settings.dictionary or mecab.get("mecab_dic", "unidic_lite")
-        if mecab["mecab_dic"] and importlib.util.find_spec(mecab["mecab_dic"]) is None:
+        if mecab["mecab_dic"] and find_spec(mecab["mecab_dic"]) is None:
             package = mecab["mecab_dic"].replace("_", "-")
             raise SetupError(f"This model needs MeCab's {package} dictionary. Install it: pip install {package}")
         options |= {"word_tokenizer_type": "mecab", "mecab_kwargs": mecab}
@@ -46,7 +46,7 @@ def load_stock(folder: Path, settings: TokenizerSettings) -> Any:
 
 
 def _jumanpp() -> Callable[[str], str]:
-    if importlib.util.find_spec("rhoknp") is None or shutil.which("jumanpp") is None:
+    if find_spec("rhoknp") is None or shutil.which("jumanpp") is None:
         raise SetupError(
             "This model expects words cut by Juman++. Install jumanpp v2 (https://github.com/ku-nlp/jumanpp) "
             "and: pip install rhoknp"

@@ -88,7 +88,8 @@ class Tokenizer:
         truncated = lengths.sum(1) > max_length
         lengths[:, 1::2] = self._shorten(lengths[:, 1::2], max_length - special_count)
         ids = pool[spans((np.cumsum(sizes) - sizes)[parts].ravel(), lengths.ravel())]
-        return [ids, lengths.sum(1), np.repeat(np.tile(np.int8(segments), len(parts)), lengths.ravel()), truncated]
+        segment_ids = np.repeat(np.tile(segments, len(parts)), lengths.ravel()).astype(np.int8)
+        return [ids, lengths.sum(1), segment_ids, truncated]
 
     def _shorten(self, lengths: np.ndarray, room: int) -> np.ndarray:
         """transformers' `longest_first`."""

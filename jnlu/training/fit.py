@@ -43,7 +43,7 @@ class StageFit:
         session, stage = self.session, self.stage
         if session.plan.settings.trainer.gradient_checkpointing:
             for task in stage.rows:
-                session.network.model(task).gradient_checkpointing_enable({"use_reentrant": False})
+                session.network.model(task).activation_checkpointing_enable()
         training_sets = {task: (session.plan.tasks[task].kind, session.examples[task]["train"]) for task in stage.rows}
         title = f"Stage {stage.number}/{len(session.plan.stages)} {stage.name}"
         with self._embedding_rows() as active_rows, closing(ProgressBar(title)) as progress:
@@ -116,14 +116,14 @@ def fit(module: MultiHeadModule, callbacks: list[Any]) -> None:
 
 @contextmanager
 def _without_lightning_banner() -> Iterator[None]:
-    """The run names its own device, and `trainer=cpu` on a machine with a GPU is deliberate."""
+    """The run names its own device, and it is deliberate that Lightning is given neither a GPU nor SLURM unasked."""
     loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
         logger.setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "GPU available but not used")
+            warnings.filterwarnings("ignore", "GPU available but not used|The `srun` command is available")
             # Lightning 2.6 makes this call itself, for any data loader.
             warnings.filterwarnings("ignore", r"`isinstance\(treespec, LeafSpec\)` is deprecated")
             yield

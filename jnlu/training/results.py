@@ -121,7 +121,8 @@ def _notes(metrics: dict[str, Any]) -> Iterator[str]:
     for task, splits in metrics["rows"].items():
         for split, rows in splits.items():
             if rows.get("scored", rows["rows"]) < rows["rows"]:
-                yield f"{task} {split} is scored on the {rows['scored']:,} of {rows['rows']:,} rows that no stage trained on."
+                counts = f"{rows['scored']:,} of {rows['rows']:,}"
+                yield f"{task} {split} is scored on the {counts} rows that no stage trained on."
         if cut := sum(rows["truncated"] for rows in splits.values()):
             yield f"{cut:,} rows of {task} were longer than its max_length, and were truncated."
         if any("max_scored_rows" in rows["skipped"] for rows in splits.values()):

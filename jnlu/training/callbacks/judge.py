@@ -22,7 +22,7 @@ class Judge(pl.Callback):
         self.settings = session.plan.settings.trainer
         self.best = -math.inf
         self.best_epoch = 0
-        #: The epoch that the stage would end with if it ended now, its evaluation, and its weights unless it is the last.
+        #: The epoch that the stage would keep if it ended now, with its evaluation and a copy of its weights.
         self.kept_epoch = 0
         self.evaluation = Evaluation(session, stage)
         self.weights: dict[str, Tensor] | None = None

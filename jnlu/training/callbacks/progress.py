@@ -37,9 +37,8 @@ class ProgressBar(pl.Callback):
         task = self.progress.tasks[0]
         if not self.live and (task.elapsed or 0) - self.logged > LOG_SECONDS:
             self.logged = task.elapsed or 0
-            say(
-                f"{self.title}: step {module.steps_done:,} of {task.total:,}, {(task.time_remaining or 0) / 60:.1f} min left"
-            )
+            minutes = (task.time_remaining or 0) / 60
+            say(f"{self.title}: step {module.steps_done:,} of {task.total:,}, {minutes:.1f} min left")
 
     def close(self) -> None:
         if self.live:

@@ -1,0 +1,99 @@
+import pytest
+
+import jnlu
+from jnlu import cache
+from jnlu.config.compose import Composer
+from jnlu.errors import DataError, TrainingError
+from jnlu.files import read_json
+from jnlu.run import main
+from jnlu.training.fit import StageFit
+from tests.support import assert_same_run, finish, pairs, state, write_rows
+
+
+@pytest.fixture
+def fine_tunings(monkeypatch):
+    done, run = [], StageFit.run
+    monkeypatch.setattr(StageFit, "run", lambda self: done.append(self.stage.name) or run(self))
+    return done
+
+
+def third_task(lab):
+    words = []
+    for split in ("train", "dev", "test"):
+        rows = [{"text": row["sentence1"], "label": n % 2 * 2 - 1} for n, row in enumerate(pairs("x", 16, split))]
+        words.append(f"tasks.jrte.files.{split}={write_rows(lab.file('jrte', split), rows)}")
+    return words
+
+
+def test_the_curriculum_table_takes_12_fine_tunings_and_gives_the_same_runs(lab, fine_tunings):
+    table = [*third_task(lab), "task=jnli,jsts,jrte", "data.protect=[jnli,jsts,jrte]", "trainer.max_epochs=1"]
+    table.append("curriculum.stages=[target],[jnli,target],[jsts,target],[jrte,target]")
+    shared = lab.sweep(*table, "cache.stages=true")
+    assert (len(shared), len(fine_tunings)) == (12, 12)
+    fresh = lab.sweep(*table)
+    assert len(fine_tunings) == 12 + 21
+    for one, other in zip(shared, fresh, strict=True):
+        assert one.scores == other.scores
+        assert_same_run(one.folder, other.folder)
+
+
+def test_whatever_affects_a_stage_misses_the_cache(lab, fine_tunings):
+    usual = ["cache.stages=true", "trainer.max_steps=2"]
+    lab.train(*usual)
+    changes = ["seed=1", "optim.clip=0.1", "model.dropout=0", "model.forward=stock", "data.max_tokens=60"]
+    changes += ["task.class_weights=balanced", "task.max_length=12", "task.limit=30", "trainer.keep=best"]
+    for number, change in enumerate(changes, 2):
+        lab.train(*usual, change)
+        assert len(fine_tunings) == number, change
+    assert lab.train(*usual, "trainer.checkpoint_minutes=1").metrics["stages"][0]["cached"]
+    write_rows(lab.file("jnli", "train"), [row | {"label": "neutral"} for row in pairs("jnli", 40, "train")])
+    assert not lab.train(*usual).metrics["stages"][0]["cached"]
+
+
+def test_the_cache_is_limited_listed_and_cleared(lab, capsys):
+    first = lab.train("cache.stages=true").folder
+    (entry,) = cache.entries()
+    entry.path.write_bytes(entry.path.read_bytes()[:-9])
+    assert_same_run(first, lab.train("cache.stages=true").folder)
+    lab.sweep("cache.stages=true", "seed=1,2", f"cache.max_gb={2.5 * entry.size / 1e9}")
+    assert len(cache.entries()) == 2
+    assert not entry.path.exists()
+    capsys.readouterr()
+    cache.main(["list"])
+    assert capsys.readouterr().out.count(str(lab.model)) == 2
+    cache.main(["clear"])
+    assert cache.entries() == []
+
+
+def test_every_job_is_checked_before_the_first_starts(lab, fine_tunings):
+    lab.file("jsts", "train").write_text("{broken")
+    with pytest.raises(DataError, match="line 1"):
+        lab.sweep("curriculum=none,jsts_first")
+    assert fine_tunings == []
+    assert not (lab.folder / "outputs").exists()
+
+
+def test_a_failed_job_does_not_end_the_sweep(lab):
+    with pytest.raises(TrainingError, match=r"1 of 2 jobs didn't finish.*diverged"):
+        lab.sweep("optim.lr=1e30,1e-3", "hydra.sweep.dir=sweep")
+    assert [state(folder) for folder in sorted((lab.folder / "sweep").glob("00*"))] == ["failed", "finished"]
+
+
+@pytest.mark.slow
+def test_jobs_side_by_side_train_their_shared_stage_once(lab):
+    stages = "curriculum.stages=[{tasks:jsts,epochs:40},target]"
+    words = [stages, "curriculum.stages.1.lr=1e-3,2e-3", "cache.stages=true", "hydra.sweep.dir=sweep"]
+    out, err = finish(lab.start("-m", "hydra/launcher=local", *words))
+    assert out.rindex("started") < out.index("finished")
+    assert err == ""
+    first_stages = [read_json(path)["stages"][0] for path in (lab.folder / "sweep").glob("*/metrics.json")]
+    assert sorted(stage["cached"] for stage in first_stages) == [False, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", Composer().options("experiments"))
+def test_every_experiment_runs(name, lab):
+    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", "optim.lr=1e-4", *third_task(lab)]
+    words = lab.words(*words, *["search.trials=2"] * ("search" in name))
+    assert main(["-m", *words]) == 0
+    assert all(result.scores for result in jnlu.sweep([f"resume={next((lab.folder / 'outputs').iterdir())}"]))

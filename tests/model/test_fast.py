@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import torch
+
+from jnlu.errors import ConfigError, TrainingError
+from jnlu.model import attention, fast
+from jnlu.model.dropout import add_dropped, keep_mask
+from jnlu.model.head import Head
+from tests.support import make_model, make_network, random_tokens
+
+HEADS = {
+    "classification": Head("AutoModelForSequenceClassification", {"num_labels": 3}, first_token_only=True),
+    "regression": Head("AutoModelForSequenceClassification", {"num_labels": 1}, first_token_only=True),
+    "tagging": Head("AutoModelForTokenClassification", {"num_labels": 4}),
+    "masked_lm": Head("AutoModelForMaskedLM"),
+}
+TOKENS = random_tokens([5, 33, 16, 2, 17, 48, 16, 40])
+CUDA = pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")])
+
+
+def network_with(folder, head, **settings):
+    network = make_network(folder, **settings)
+    network.add_head("task", HEADS[head], seed=0)
+    return network.train()
+
+
+def real_logits(output):
+    logits = output.logits
+    return logits if logits.ndim == 2 else logits[torch.from_numpy(TOKENS.mask())]
+
+
+def outputs_and_gradients(network, run=None):
+    with network.hardware.autocast():
+        logits = real_logits(run() if run else network("task", TOKENS)).float()
+    logits.sin().mean().backward()
+    gradients = {name: p.grad.cpu() for name, p in network.named_parameters() if p.grad is not None}
+    return logits.detach().cpu(), gradients
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("architecture", fast.ARCHITECTURES)
+def test_outputs_gradients_and_weights_equal_the_stock_models(architecture, head, device, tmp_path):
+    folder = make_model(tmp_path / "model", architecture)
+    networks = [network_with(folder, head, device=device, dropout=0, forward=path) for path in ("fast", "stock")]
+    optimizers = [torch.optim.SGD(network.parameters(), 0.1) for network in networks]
+    for _ in range(3):
+        torch.testing.assert_close(*map(outputs_and_gradients, networks), atol=2e-5, rtol=1e-4)
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+    torch.testing.assert_close(networks[0].weights(), networks[1].weights())
+
+
+@pytest.mark.parametrize("head", ["classification", "tagging"])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_gpus_kernels_equal_the_stock_model_on_a_cpu(head, compiled, tiny_bert, monkeypatch):
+    """With `fullgraph`, so a layer also compiles without a break."""
+    layer = torch.compile(fast._layer, dynamic=True, fullgraph=True, backend="aot_eager")
+    monkeypatch.setattr(fast, "_compiled_layer", lambda: layer)
+    ours, stock = (network_with(tiny_bert, head, dropout=0, forward=path) for path in ("fast", "stock"))
+
+    def run():
+        return fast.fast_forward(ours.model("task"), TOKENS, HEADS[head].first_token_only, True, compiled)
+
+    torch.testing.assert_close(outputs_and_gradients(ours, run), outputs_and_gradients(stock), atol=2e-5, rtol=1e-4)
+
+
+def test_groups_that_are_cut_to_fit_the_cache(tiny_bert, monkeypatch):
+    monkeypatch.setattr(attention, "MAX_SCORES", 1)
+    networks = [network_with(tiny_bert, "tagging", dropout=0, forward=path) for path in ("fast", "stock")]
+    torch.testing.assert_close(*map(outputs_and_gradients, networks), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+def test_bf16_is_as_close_to_fp32_as_the_stock_models_is(device, tiny_bert):
+    def gradient(**settings):
+        gradients = outputs_and_gradients(network_with(tiny_bert, "tagging", device=device, dropout=0, **settings))[1]
+        return torch.cat([part.ravel() for part in gradients.values()])
+
+    exact = gradient(forward="stock")
+    ours, stock = ((gradient(forward=path, bf16=True) - exact).norm() for path in ("fast", "stock"))
+    assert 0 < ours < 2 * stock
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_has_the_right_rate_and_scale(rate):
+    torch.manual_seed(0)
+    ones = torch.ones(999, 1001)
+    first, second = (add_dropped(ones, ones, rate, fused=False) - 1 for _ in range(2))
+    assert first.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-4)
+    assert (first == 0).float().mean() == pytest.approx(rate, abs=0.002)
+    # Independent between masks, and between the neighbours that share a random word.
+    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(rate**2, abs=0.002)
+    assert ((first[:, 1:] == 0) & (first[:, :-1] == 0)).float().mean() == pytest.approx(rate**2, abs=0.002)
+    torch.manual_seed(0)
+    assert torch.equal(keep_mask(ones, rate)[0].bool(), first != 0)
+
+
+@pytest.mark.parametrize("which", ["hidden_dropout_prob", "attention_probs_dropout_prob"])
+def test_dropout_spreads_the_outputs_as_in_the_stock_model(which, tmp_path):
+    rates = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "classifier_dropout": 0.0}
+    folder = make_model(tmp_path / "model", **rates | {which: 0.2})
+    copies = random_tokens([9]).take(np.zeros(4000, dtype=int))
+    with torch.no_grad():
+        ours, stock = (
+            network_with(folder, "classification", forward=p)("task", copies).logits for p in ("fast", "stock")
+        )
+    torch.testing.assert_close(ours.std(0), stock.std(0), rtol=0.08, atol=0)
+    assert ((ours.mean(0) - stock.mean(0)).abs() < 0.1 * stock.std(0)).all()
+
+
+def test_gradient_checkpointing_repeats_the_dropout_masks(tiny_bert):
+    plain, recomputed = (network_with(tiny_bert, "classification") for _ in range(2))
+    recomputed.model("task").activation_checkpointing_enable()
+    results = []
+    for network in (plain, recomputed):
+        torch.manual_seed(1)
+        results.append(outputs_and_gradients(network))
+    torch.testing.assert_close(*results, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("forward", ["fast", "stock"])
+def test_passes_keep_to_the_budget_and_hold_each_row_once(forward, tiny_bert):
+    passes = make_network(tiny_bert, max_tokens=45, forward=forward).passes(TOKENS.lengths)
+    assert sorted(np.concatenate(passes)) == list(range(len(TOKENS)))
+    for lengths in (TOKENS.lengths[rows] for rows in passes if len(rows) > 1):
+        assert (lengths.sum() if forward == "fast" else lengths.max() * len(lengths)) <= 45
+
+
+def test_running_out_of_memory_names_the_setting(tiny_bert):
+    with pytest.raises(TrainingError, match=r"data\.max_tokens=4096"), make_network(tiny_bert).memory_advice():
+        torch.empty(1 << 60, dtype=torch.uint8)
+
+
+def test_another_architecture_has_no_fast_path(tmp_path):
+    folder = make_model(tmp_path / "model", "deberta-v2")
+    assert not make_network(folder).fast
+    with pytest.raises(ConfigError, match="not deberta-v2"):
+        make_network(folder, forward="fast")

@@ -1,0 +1,61 @@
+import re
+
+import pytest
+
+from jnlu.data.__main__ import main
+from jnlu.data.livedoor import SITE_NAMES
+from jnlu.tasks.task import load_task
+from jnlu.training.plan import make_plan
+from tests.support import REAL_DATA, compose, needs_real_data
+
+pytestmark = needs_real_data
+JNLI = REAL_DATA / "jglue/jnli-v1.3"
+
+
+@pytest.fixture(autouse=True)
+def real_data(isolated, monkeypatch):
+    monkeypatch.setenv("JNLU_DATA", str(REAL_DATA))
+
+
+@pytest.mark.parametrize(
+    ("words", "sizes"),
+    [
+        ("task=jsts", [12451, 1457, 1589]),
+        ("task=jcola", [6919, 865]),
+        ("task=jcola_ood", [6919, 685]),
+        ("task=jsick_nli", [4500, 500, 4927]),
+        ("task=jsick_sts", [4500, 500, 4927]),
+        ("task=jrte3", [3888, 1112, 553]),
+        ("task=jrte", [2959, 851, 414]),
+        ("task=jrte task.first=0.3", [887, 255, 414]),
+    ],
+)
+def test_splits_have_their_published_sizes(words, sizes):
+    assert [len(split) for split in load_task(compose(*words.split()).run.task).splits.values()] == sizes
+
+
+def test_livedoor():
+    archive = REAL_DATA / "livedoor/ldcc-20140209-repacked.tar.gz"
+    splits = load_task(compose("task=livedoor", f"task.files.archive={archive}").run.task).splits
+    train, dev, test = splits.values()
+    assert len(train) + len(dev) + len(test) + train.skipped.get("empty", 0) == 7367
+    assert len(dev) == pytest.approx(737, abs=10)
+    assert not set(train.keys) & {*dev.keys, *test.keys}
+    assert not any(SITE_NAMES.search(text) for text in train.rows["text"])
+
+
+def test_the_guard_on_the_main_job():
+    stand_in = ["curriculum=jsts_first", f"task.files.train={JNLI}/test-v1.3.json", "task.files.test=null"]
+    assert make_plan(compose(*stand_in).run).dropped("jsts") == 841
+    both = ["task=jrte", "curriculum=jsts_first", "data.protect=[jnli]"]
+    assert make_plan(compose(*both).run).dropped("jsts") == 1799
+
+
+def test_audit(tiny_bert, capsys):
+    assert main(["audit", "jsts", "jnli", f"model.name={tiny_bert}"]) == 0
+    text = capsys.readouterr().out
+    assert re.search(r"jnli dev +1,487 ", text)
+    assert re.search(r"jnli test +1,538 ", text)
+    assert "contradiction 735" in text
+    assert "99%" in text
+    assert "jnli train is left out" in text
