@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import yaml
 
-from jnlu.errors import ConfigError, ResumeError, SetupError
+from jnlu.errors import ConfigError, Pruned, ResumeError, SetupError
 from jnlu.files import read_json, write_json, write_text
 
 #: The version of everything in a run folder and a sweep folder.
@@ -22,6 +22,14 @@ SWEEP_FILE = "sweep.json"
 SEARCH_FILE = "search.json"
 
 State = Literal["pending", "running", "interrupted", "failed", "pruned", "finished"]
+
+
+def state_after(error: BaseException | None) -> State:
+    if error is None:
+        return "finished"
+    if isinstance(error, Pruned):
+        return "pruned"
+    return "failed" if isinstance(error, Exception) else "interrupted"
 
 
 def check_format(content: dict[str, Any], path: Path) -> dict[str, Any]:

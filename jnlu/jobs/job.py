@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import shlex
+import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,11 +15,12 @@ from typing import Any
 
 from jnlu import cache
 from jnlu.config.check import check
-from jnlu.errors import Interrupted, JnluError, Pruned, SetupError
-from jnlu.folders import LOCK, RunFolder
+from jnlu.errors import JnluError, SetupError
+from jnlu.folders import LOCK, RunFolder, state_after
 from jnlu.jobs.distributed import joined, ranks_wanted, spawn_ranks, started_as
 from jnlu.jobs.inputs import describe_inputs, refuse_changes
 from jnlu.jobs.observers import show_event, write_event
+from jnlu.jobs.tracking import Tracker
 from jnlu.model.allocator import return_freed_memory
 from jnlu.model.pretrained import Pretrained
 from jnlu.terminal import say
@@ -49,7 +52,7 @@ class Job:
     def create(self, path: Path, **fields: Any) -> RunFolder:
         folder = RunFolder(path)
         folder.write_config(self.config)
-        folder.update_job(state="pending", error=None, **fields, inputs=self.inputs)
+        folder.update_job(state="pending", error=None, id=uuid.uuid4().hex[:16], **fields, inputs=self.inputs)
         return folder
 
 
@@ -86,12 +89,10 @@ def _recording_failure(folder: RunFolder, enabled: bool) -> Iterator[None]:
         if enabled and folder.state != "finished":
             # On a full disk, the first error is the one to show.
             with suppress(SetupError):
-                if isinstance(error, Interrupted | KeyboardInterrupt | SystemExit):
-                    say(f"Stopped. Continue with: python -m jnlu.run resume={folder.path}")
-                    folder.update_job(state="interrupted", error=None)
-                else:
-                    message = str(error) if isinstance(error, JnluError) else repr(error)
-                    folder.update_job(state="pruned" if isinstance(error, Pruned) else "failed", error=message)
+                state, message = state_after(error), str(error) if isinstance(error, JnluError) else repr(error)
+                folder.update_job(state=state, error=None if state == "interrupted" else message)
+                if state == "interrupted":
+                    say(f"Stopped. Continue with: python -m jnlu.run {shlex.quote(f'resume={folder.path}')}")
         raise
 
 
@@ -119,8 +120,10 @@ def _run(job: Job, folder: RunFolder, ranks: Ranks) -> None:
         if ranks.is_main:
             history = stack.enter_context(folder.history.open("w", encoding="utf-8"))
             observers += [partial(write_event, history), partial(show_event, plan)]
+            if plan.settings.logger.name == "wandb":
+                observers.append(stack.enter_context(Tracker(folder, plan.settings)))
             if trial:
-                from jnlu.jobs.study import Pruner
+                from jnlu.jobs.pruner import Pruner
 
                 observers.append(Pruner(folder, plan))
         shared = trial["shared_stages"] if trial else len(plan.stages)
@@ -131,10 +134,13 @@ def _run(job: Job, folder: RunFolder, ranks: Ranks) -> None:
             return
         write_results(session, records, evaluation, folder, searched=record.get("searched", False))
         ranks.on_main(lambda: _finish(folder, plan.settings))
+    say(f"Run folder: {folder.path}", style="bold")
 
 
 def _finish(folder: RunFolder, settings: RunSettings) -> None:
+    from jnlu.reports.build import write_run_page
+
+    write_run_page(folder)
     folder.update_job(state="finished")
     rmtree(folder.checkpoints)
     cache.trim(settings.cache.max_gb)
-    say(f"Run folder: {folder.path}", style="bold")

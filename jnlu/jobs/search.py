@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import itertools
 import re
 from collections.abc import Sequence
@@ -26,8 +24,9 @@ from jnlu.jobs.inputs import refuse_changes
 from jnlu.jobs.job import Job
 from jnlu.jobs.launchers import launch, width
 from jnlu.jobs.settings import LauncherSettings, SearchSettings
-from jnlu.jobs.study import open_study
+from jnlu.reports.tables import Table
 from jnlu.settings import Settings
+from jnlu.study import open_study
 from jnlu.terminal import say, show_table
 
 DEFAULT_TRIALS = 20
@@ -207,9 +206,7 @@ class Search:
             rows.append(
                 [trial.number, trial.state.name.lower(), trial.value, steps, *map(trial.params.get, self.space), error]
             )
-        table = io.StringIO()
-        csv.writer(table, lineterminator="\n").writerows([header, *rows])
-        write_text(self.folder / "trials.csv", table.getvalue())
+        write_text(self.folder / "trials.csv", Table("Trials", header, rows).csv())
         show_table(header[:-1], [row[:-1] for row in rows], "Trials")
 
     def _finish_best(self, launcher: LauncherSettings) -> None:

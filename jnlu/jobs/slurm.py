@@ -1,5 +1,6 @@
 """Jobs on SLURM, through submitit. Each is given only the path of its run folder."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from jnlu.errors import ConfigError, Interrupted, Pruned, SetupError
+from jnlu.files import write_text
 from jnlu.folders import RunFolder
 from jnlu.jobs.distributed import CPU_RANKS
 from jnlu.jobs.job import execute, read_settings
@@ -17,6 +19,8 @@ from jnlu.jobs.settings import SlurmSettings
 from jnlu.terminal import say
 from jnlu.training.settings import TrainerSettings
 
+# Not in job.json, which the job itself may be writing by then.
+ID_FILE = "slurm-job"
 MAX_POLL_SECONDS = 30
 CRASHED = ("FAILED", "OUT_OF_MEMORY")
 # A job in any other state is waiting, running, or about to be requeued.
@@ -61,11 +65,8 @@ def check_slurm(slurm: SlurmSettings, trainer: TrainerSettings) -> None:
 def launch_on_slurm(slurm: SlurmSettings, folders: Sequence[RunFolder]) -> None:
     # Jobs outlive the command that submitted them, so a resumed sweep may find some still in the queue.
     queue = _queue() or {}
-    jobs = {
-        job: folder
-        for folder in folders
-        if (job := folder.read_job().get("slurm_job")) in queue and queue[job] not in ENDED
-    }
+    earlier = {(f.path / ID_FILE).read_text(): f for f in folders if (f.path / ID_FILE).exists()}
+    jobs = {job: folder for job, folder in earlier.items() if queue.get(job, "COMPLETED") not in ENDED}
     shapes = defaultdict(list)
     for folder in folders:
         if folder not in jobs.values():
@@ -74,7 +75,7 @@ def launch_on_slurm(slurm: SlurmSettings, folders: Sequence[RunFolder]) -> None:
     for (nodes, tasks), alike in shapes.items():
         for job, folder in zip(_submit(slurm, nodes, tasks, alike), alike, strict=True):
             jobs[job] = folder
-            folder.update_job(slurm_job=job)
+            write_text(folder.path / ID_FILE, job)
     logs = folders[0].path.parent / "slurm"
     say(f"{len(jobs)} jobs are in SLURM's queue, with their logs in {logs}. They go on if this command ends.")
     _wait(jobs)
@@ -98,7 +99,10 @@ def _submit(slurm: SlurmSettings, nodes: int, tasks: int, folders: list[RunFolde
     }
     executor.update_parameters(**{name: value for name, value in options.items() if value})
     try:
+        # A sweep that is itself a job mustn't pass its allocation on. SLURM's address and the user's defaults stay.
+        kept = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SBATCH_"))}
         with submitit.helpers.clean_env():
+            os.environ.update(kept)
             return [job.job_id for job in executor.map_array(SlurmJob(), [folder.path for folder in folders])]
     except submitit.core.utils.FailedJobError as error:
         raise SetupError(f"SLURM refused the jobs: {' '.join(str(error).split())}") from error

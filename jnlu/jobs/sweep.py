@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +19,7 @@ from jnlu.jobs.job import Job
 from jnlu.jobs.launchers import check_launcher, launch
 from jnlu.jobs.settings import LauncherSettings
 from jnlu.settings import Settings
-from jnlu.terminal import say, show_table
+from jnlu.terminal import say
 
 MAX_JOBS = 10_000
 # A search is repeated for each of their values: the easiest task or the luckiest seed is no finding.
@@ -100,7 +101,7 @@ def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
             Search(folder / members[-1], searches[number]).save()
         else:
             # Prepared again, since a long sweep's rows wouldn't all fit in memory.
-            Job.prepare(cell.config.run).create(folder / name, sweep=folder.name, label=cell.label)
+            Job.prepare(cell.config.run).create(folder / name, sweep=folder.name, varied=list(map(str, cell.varied)))
     write_sweep(folder, SweepRecord(launcher=hydra.launcher, members=members))
     return folder
 
@@ -130,25 +131,19 @@ def run_sweep(folder: Path) -> list[RunFolder]:
             except JnluError as error:
                 failures.append(str(error))
     except BaseException:
-        say(f"Continue the sweep with: python -m jnlu.run resume={folder}")
+        say(f"Continue the sweep with: python -m jnlu.run {shlex.quote(f'resume={folder}')}")
         raise
     runs = [RunFolder(member / "best" if member in searches else member) for member in members]
     runs = [run for run in runs if run.job.exists()]
-    _show(folder, runs)
+    _report(folder)
     failures += [f"{run.path.name}: {run.read_job()['error'] or run.state}" for run in runs if run.state != "finished"]
     if failures:
         raise TrainingError(f"{len(failures)} of {len(members)} jobs didn't finish. The first: {failures[0]}")
     return runs
 
 
-def _show(folder: Path, runs: list[RunFolder]) -> None:
-    rows = []
-    for run in runs:
-        rows.append([run.path.relative_to(folder), run.state])
-        if run.state == "finished":
-            metrics = run.read_metrics()
-            task = metrics["task"]
-            metric = metrics["main_metric"][task]
-            rows[-1] += [metric, *(metrics["scores"][task].get(split, {}).get(metric) for split in ("dev", "test"))]
-    show_table(["run", "state", "metric", "dev", "test"], rows, "Sweep")
-    say(f"Sweep folder: {folder}", style="bold")
+def _report(folder: Path) -> None:
+    from jnlu.reports.build import write_report
+
+    write_report([folder], folder).show()
+    say(f"Sweep folder, with report.html: {folder}", style="bold")

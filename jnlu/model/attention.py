@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from jnlu.model.dropout import keep_mask
 
-# Each new matrix shape costs a kernel compilation, so padded lengths are multiples of this.
+# Padded lengths are multiples of this, which keeps the groups few.
 LENGTH_STEP = 16
 # Attention scores of one group on a CPU: few enough to stay in its cache.
 MAX_SCORES = 1 << 21

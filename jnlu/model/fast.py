@@ -16,6 +16,8 @@ from jnlu.model.dropout import add_dropped
 from jnlu.text.tokens import Tokens, positions
 
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta")
+# Each new matrix shape costs a kernel compilation, and memory to keep it, so token counts are multiples of this.
+TOKEN_STEP = 32
 
 
 def has_fast_path(config: Any) -> bool:
@@ -41,12 +43,15 @@ def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_p
     first_position = getattr(encoder.embeddings, "padding_idx", -1) + 1
     segments = tokens.segments if encoder.config.type_vocab_size > 1 else np.zeros_like(tokens.segments)
     inputs = np.stack([tokens.ids, segments, positions(tokens.lengths) + first_position])
-    ids, segment_ids, position_ids = to_device(inputs, device)[:, None]
+    # One more row, which nothing reads, rounds the number of tokens up.
+    filler = -len(tokens.ids) % TOKEN_STEP
+    lengths = np.append(tokens.lengths, filler) if filler else tokens.lengths
+    ids, segment_ids, position_ids = to_device(np.pad(inputs, ((0, 0), (0, filler)), "edge"), device)[:, None]
     hidden = encoder.embeddings(input_ids=ids, token_type_ids=segment_ids, position_ids=position_ids)[0]
 
     dtype = torch.get_autocast_dtype(device.type) if torch.is_autocast_enabled(device.type) else hidden.dtype
-    layout = Layout.of(tokens.lengths, encoder.config.num_attention_heads, device, dtype, fused)
-    firsts = to_device(tokens.starts, device) if first_only else None
+    layout = Layout.of(lengths, encoder.config.num_attention_heads, device, dtype, fused)
+    firsts = to_device(np.cumsum(lengths) - lengths, device) if first_only else None
     layers = encoder.encoder.layer
     for layer in layers:
         recompute = layer.gradient_checkpointing and layer.training
@@ -54,7 +59,7 @@ def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_p
         hidden = run(layer, hidden, layout, firsts if layer is layers[-1] else None)
 
     if first_only:
-        hidden = hidden[:, None]
+        hidden = hidden[: len(tokens), None]
     else:
         hidden = hidden[to_device(tokens.padded(np.arange(len(tokens.ids)), fill=0), device)]
     pooled = encoder.pooler(hidden) if encoder.pooler is not None else None

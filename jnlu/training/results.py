@@ -54,12 +54,14 @@ def _predictions(evaluation: Evaluation, task: str, split: str) -> Iterator[dict
     columns = zip(
         plan.tasks[task].splits[split].rows.to_list(),
         plan.tasks[task].kind.answers(evaluation.logits(task, split)),
+        plan.tasks[task].splits[split].keys.view("uint64").tolist(),
         plan.in_training_data(task, split).tolist(),
         plan.scored(task, split, evaluation.stage).tolist(),
         strict=True,
     )
-    for row, answer, seen, scored in columns:
-        yield row | answer | {"in_training_data": seen, "scored": scored and row["label"] is not None}
+    for row, answer, key, seen, scored in columns:
+        scored = scored and row["label"] is not None
+        yield row | answer | {"key": f"{key:016x}", "in_training_data": seen, "scored": scored}
 
 
 def _export(session: Session, folder: Path) -> None:

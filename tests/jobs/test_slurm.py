@@ -7,7 +7,6 @@ import pytest
 
 import jnlu
 from jnlu.errors import SetupError
-from jnlu.files import read_json
 from tests.jobs.test_search import trials
 from tests.support import assert_same_run, finish, has_trained, wait_until
 
@@ -31,7 +30,7 @@ def test_a_grid(lab):
     folder.mkdir()
     results = lab.sweep(*SLURM, *more, "seed=0,1,2", f"hydra.sweep.dir={folder}")
     assert [result.metrics["seed"] for result in results] == [0, 1, 2]
-    assert len({read_json(result.folder / "job.json")["slurm_job"] for result in results}) == 3
+    assert len({(result.folder / "slurm-job").read_text() for result in results}) == 3
     assert not list(lab.folder.rglob("made"))
 
 
@@ -55,7 +54,7 @@ def test_a_signalled_job_is_requeued_and_finishes_as_an_unbroken_one(signal, dev
     process = lab.start(*words, "hydra.sweep.dir=sweep")
     folder = lab.folder / "sweep/000"
     wait_until(lambda: has_trained(folder, 3))
-    job = read_json(folder / "job.json")["slurm_job"]
+    job = (folder / "slurm-job").read_text()
     subprocess.run(["scancel", f"--signal={signal}", job], check=True)
 
     def is_pending():

@@ -1,32 +1,14 @@
-"""A search's Optuna study, as the search and its trials both open it."""
+"""Giving up on a trial early."""
 
-from pathlib import Path
 from typing import Any
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 
 from jnlu.errors import Pruned
 from jnlu.folders import RunFolder
 from jnlu.metrics import oriented
+from jnlu.study import open_study
 from jnlu.training.plan import Plan
-
-NAME = "jnlu"
-
-
-def open_study(folder: Path, metric: str) -> optuna.Study:
-    """A journal file, since SQLite's locks are unsafe on NFS."""
-    # jnlu reports each trial itself.
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    path = str(folder / "study.log")
-    return optuna.create_study(
-        storage=JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path))),
-        study_name=NAME,
-        direction="maximize" if oriented(metric, 1) > 0 else "minimize",
-        # A trial goes on past epochs 1, 2, 4 and 8 only if it is then among the better half so far.
-        pruner=optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2),
-        load_if_exists=True,
-    )
 
 
 class Pruner:

@@ -1,0 +1,1 @@
+"""Comparing run folders. Nothing here imports torch."""

@@ -1,0 +1,108 @@
+"""Each group's score, and its difference from its baseline."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from jnlu.metrics import oriented
+from jnlu.reports.groups import Group
+from jnlu.reports.statistics import ALPHA, Difference, compare, holm
+from jnlu.reports.tables import Table
+
+
+@dataclass
+class Line:
+    group: Group
+    split: str
+    baseline: Group | None
+    difference: Difference | None = None
+    p_corrected: float | None = None
+
+    @property
+    def comparable(self) -> bool:
+        return self.baseline is not None and self.group.rows_identity(self.split) == self.baseline.rows_identity(
+            self.split
+        )
+
+    @property
+    def has_seeds(self) -> bool:
+        return self.baseline is not None and min(len(self.group.runs), len(self.baseline.runs)) > 1
+
+    @property
+    def verdict(self) -> str:
+        if self.baseline is None:
+            return "no baseline"
+        if self.baseline is self.group:
+            return "baseline"
+        if not self.comparable:
+            return "not compared: scored on other rows"
+        if self.difference is None or self.p_corrected is None:
+            return "can't tell from one seed"
+        if self.p_corrected >= ALPHA:
+            return "no clear difference"
+        return "better" if oriented(self.group.first.metric, self.difference.value) > 0 else "worse"
+
+    @property
+    def marks(self) -> list[str]:
+        """What a reader must know before trusting the line."""
+        group, metrics = self.group, self.group.first.metrics
+        marks = ["one seed"] * (len(group.runs) == 1) + ["overlap kept"] * metrics["overlap_kept"]
+        if self.split == "dev":
+            marks += [f"dev chose the {choice}" for choice in metrics["dev_chose"]]
+        marks += [
+            f"seed {run.seed} collapsed to one answer" for run in group.runs if run.predictions[self.split].collapsed
+        ]
+        if self.baseline and group.target_rows != self.baseline.target_rows:
+            marks.append("other target rows")
+        if self.baseline and group.steps != self.baseline.steps:
+            marks.append(f"{group.steps:,.0f} steps against {self.baseline.steps:,.0f}")
+        if self.difference and group.sample(self.split).pseudo is None:
+            marks.append("seed noise only")
+        return marks
+
+    def as_json(self) -> dict[str, Any]:
+        sample = self.group.sample(self.split)
+        return {
+            "task": self.group.task,
+            "group": self.group.label,
+            "split": self.split,
+            "metric": self.group.first.metric,
+            "seeds": sample.seeds,
+            "scores": sample.scores.tolist(),
+            "mean": float(sample.scores.mean()),
+            "sd": float(sample.scores.std(ddof=1)) if len(sample.seeds) > 1 else None,
+            "baseline": self.baseline and self.baseline.label,
+            "difference": self.difference and asdict(self.difference) | {"p_corrected": self.p_corrected},
+            "verdict": self.verdict,
+            "marks": self.marks,
+            "settings": self.group.own,
+            "runs": [str(run.folder.path) for run in self.group.runs],
+        }
+
+
+def compare_groups(groups: list[Group], baselines: dict[str, Group]) -> list[Line]:
+    lines = []
+    for split in ("dev", "test"):
+        own = [Line(group, split, baselines.get(group.task)) for group in groups if split in group.first.predictions]
+        for line in own:
+            if line.baseline and line.baseline is not line.group and line.comparable:
+                line.difference = compare(line.group.sample(split), line.baseline.sample(split))
+        tested = [(line, line.difference.p) for line in own if line.difference and line.has_seeds]
+        for (line, _), corrected in zip(tested, holm([p for _, p in tested]), strict=True):
+            line.p_corrected = corrected
+        lines += own
+    return sorted(lines, key=lambda line: line.group.task)
+
+
+def score_table(lines: list[Line]) -> Table:
+    header = ["task", "split", "group", "metric", "mean", "sd", "seeds", "diff", "95% low", "95% high", "p (Holm)"]
+    rows = []
+    for line in lines:
+        values, difference = line.as_json(), line.difference
+        interval = [difference.value, difference.low, difference.high] if difference else [None] * 3
+        described = [values[name] for name in header[:6]]
+        rows.append(
+            [*described, len(line.group.runs), *interval, line.p_corrected, line.verdict, "; ".join(line.marks)]
+        )
+    return Table("Scores", [*header, "verdict", "notes"], rows)

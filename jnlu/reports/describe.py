@@ -1,0 +1,29 @@
+"""A run's config as flat settings to group and filter by."""
+
+import re
+from typing import Any
+
+from jnlu.settings import flatten
+
+# Where things are kept and who is told change no result.
+INCIDENTAL = re.compile(r"(logger|cache)\..*|trainer\.(checkpoint_minutes|log_every)|tasks?\.(.*\.)?(source|files)\..*")
+NAMED = ("task", "model", "sampler")
+
+
+def describe(config: dict[str, Any]) -> dict[str, Any]:
+    target = config["task"]["name"]
+    flat = {key: value for key, value in flatten(config).items() if not INCIDENTAL.fullmatch(key)}
+    names = {group: flat.pop(f"{group}.name") for group in NAMED}
+    stages = [flat.pop(f"curriculum.stages.{n}.tasks") for n in range(len(config["curriculum"]["stages"]))]
+    return names | {"curriculum": curriculum_name(stages, target)} | flat
+
+
+def curriculum_name(stages: list[list[str]], target: str) -> str:
+    """As the presets are named, where the plan has a preset's form."""
+    *earlier, last = stages
+    others = sorted(set(last) - {"target", target})
+    if not earlier:
+        return f"with_{'+'.join(others)}" if others else "none"
+    if len(earlier) == 1 and len(earlier[0]) == 1 and not others:
+        return f"{target if earlier[0] == ['target'] else earlier[0][0]}_first"
+    return " → ".join("+".join(sorted({"target" if name == target else name for name in own})) for own in stages)

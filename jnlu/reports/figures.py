@@ -1,0 +1,123 @@
+"""Figures as SVG. Their text stays text, which the viewer's own fonts draw, Japanese included."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from jnlu.files import read_json
+from jnlu.folders import SEARCH_FILE
+from jnlu.reports.groups import Group
+from jnlu.reports.tables import Table
+
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "jnlu",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+# A user's `$` is no formula.
+PLAIN: dict[str, Any] = {"parse_math": False}
+
+
+@dataclass(frozen=True)
+class Svg:
+    title: str
+    text: str
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        # matplotlib only measures the text, so its own font needn't have the characters.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def _svg(title: str, figure: Any, **options: Any) -> Svg:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata={"Date": None}, **options)
+    return Svg(title, text.getvalue())
+
+
+def curves(group: Group) -> Svg:
+    """Train loss and dev score for each task, a line for each seed."""
+    metrics = group.first.metrics["main_metric"]
+    figure = Figure((9, 2.3 * len(metrics) + 0.3))
+    grid = {"left": 0.07, "right": 0.98, "hspace": 0.5, "top": 1 - 0.13 / len(metrics), "bottom": 0.18 / len(metrics)}
+    panels = figure.subplots(len(metrics), 2, squeeze=False, gridspec_kw=grid)
+    for (task, metric), (train, dev) in zip(metrics.items(), panels, strict=True):
+        for run in group.runs:
+            losses = [(e["step"], e["loss"][task]) for e in run.history if task in e.get("loss", ())]
+            # Where a stage ends with an earlier epoch's weights, that epoch has its point already.
+            scores = {
+                e["step"]: e["scores"][task][metric] for e in reversed(run.history) if task in e.get("scores", ())
+            }
+            (line,) = train.plot([step for step, _ in losses], [loss for _, loss in losses], linewidth=1)
+            dev.plot(list(scores), list(scores.values()), ".-", color=line.get_color(), label=f"seed {run.seed}")
+        ends = list(accumulate(stage["steps"] for stage in group.first.metrics["stages"]))
+        for panel, title in ((train, f"{task}: train loss"), (dev, f"{task}: dev {metric}")):
+            panel.set_title(title, loc="left", **PLAIN)
+            panel.set_xlim(0, 1.02 * max(run.history[-1]["step"] for run in group.runs))
+            for end in ends[:-1]:
+                panel.axvline(end, color="grey", linestyle="--", linewidth=0.8)
+    for panel in panels[-1]:
+        panel.set_xlabel("step (a dashed line ends a stage)" if len(ends) > 1 else "step")
+    panels[0, 1].legend(frameon=False, ncols=1 + len(group.runs) // 6)
+    return _svg(f"{group.task} {group.label} curves", figure)
+
+
+def heat_map(table: Table) -> Svg:
+    """Each cell has its score. Its colour is the difference from the first row, since tasks have unlike scales."""
+    scores = np.array([row[1:] for row in table.rows], dtype=float)
+    gains = np.where(np.isnan(scores), np.nan, np.nan_to_num(scores - scores[0]))
+    limit = max(np.nanmax(np.abs(gains)), 0.01)
+    figure = Figure((2.8 + 1.1 * scores.shape[1], 0.9 + 0.45 * len(scores)), layout="constrained")
+    panel = figure.subplots()
+    mesh = panel.pcolormesh(gains, cmap="RdBu", vmin=-1.6 * limit, vmax=1.6 * limit, edgecolors="white")
+    for (row, column), score in np.ndenumerate(scores):
+        panel.text(column + 0.5, row + 0.5, "" if np.isnan(score) else f"{score:.3f}", ha="center", va="center")
+    panel.set_xticks(np.arange(scores.shape[1]) + 0.5, table.header[1:], **PLAIN)
+    panel.set_yticks(np.arange(len(scores)) + 0.5, [row[0] for row in table.rows], **PLAIN)
+    panel.set_ylabel(table.header[0])
+    panel.invert_yaxis()
+    panel.spines[:].set_visible(False)
+    figure.colorbar(mesh, label="gain")
+    return _svg(table.title, figure)
+
+
+def search_figures(folder: Path) -> list[Svg]:
+    import optuna
+    from matplotlib import pyplot
+    from optuna.visualization import matplotlib as plots
+
+    from jnlu.study import STUDY_FILE, open_study
+
+    if not (folder / STUDY_FILE).exists():
+        return []
+    metric = read_json(folder / SEARCH_FILE)["metric"]
+    study = open_study(folder, metric)
+    values = [trial.value for trial in study.get_trials(states=[optuna.trial.TrialState.COMPLETE])]
+    kinds: dict[str, Any] = {"history": plots.plot_optimization_history} if values else {}
+    if len(set(values)) > 1:
+        kinds |= {"importance": plots.plot_param_importances, "parallel coordinates": plots.plot_parallel_coordinate}
+    figures = []
+    for name, plot in kinds.items():
+        # Optuna sets a style of its own for the whole process.
+        with (
+            matplotlib.rc_context(),
+            warnings.catch_warnings(category=optuna.exceptions.ExperimentalWarning, action="ignore"),
+        ):
+            figure = plot(study, target_name=f"dev {metric}").figure
+            figures.append(_svg(f"{folder.name} {name}", figure, bbox_inches="tight"))
+            pyplot.close(figure)
+    return figures

@@ -1,0 +1,102 @@
+"""Where the answers went: confusions, changes between two runs, and the rows that overlap the training data."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jnlu.metrics import METRICS, confusion
+from jnlu.reports.comparison import Line
+from jnlu.reports.groups import Group
+from jnlu.reports.runs import Run
+from jnlu.reports.tables import Table
+
+EXAMPLES = 20
+MAX_EXAMPLE_CHARACTERS = 300
+# A larger matrix can't be read.
+MAX_LABELS = 30
+NOT_INPUTS = ("id", "label", "prediction", "probabilities", "key", "in_training_data", "scored")
+
+
+def confusion_table(group: Group, split: str) -> Table | None:
+    """Summed over the seeds. Its last row counts each predicted label."""
+    labels = group.first.predictions[split].labels
+    if not 0 < len(labels) <= MAX_LABELS:
+        return None
+    counts = np.sum(
+        [confusion(p.gold, p.predicted, len(labels)) for p in (r.predictions[split] for r in group.runs)], 0
+    )
+    rows = [[label, *row.tolist(), int(row.sum())] for label, row in zip(labels, counts, strict=True)]
+    total = ["predicted", *counts.sum(0).tolist(), int(counts.sum())]
+    seeds = f", summed over {len(group.runs)} seeds" * (len(group.runs) > 1)
+    return Table(f"Confusion on {split}{seeds}", ["gold ↓ predicted →", *labels, "gold"], [*rows, total])
+
+
+def worst_rows(run: Run, split: str) -> Table:
+    """The most confident mistakes, or the largest errors."""
+
+    def badness(row: dict[str, Any]) -> float:
+        if "probabilities" in row:
+            return row["probabilities"][row["prediction"]]
+        return abs(row["prediction"] - row["label"]) if isinstance(row["label"], float) else 0
+
+    wrong = sorted((row for row in run.rows(split) if row["prediction"] != row["label"]), key=badness, reverse=True)
+    return _examples(f"The worst errors on {split}, seed {run.seed}", wrong, ["label", "prediction"])
+
+
+def _examples(title: str, rows: list[dict[str, Any]], answers: list[str]) -> Table:
+    inputs = [name for name in (rows[0] if rows else ()) if name not in NOT_INPUTS]
+    cells = [[row["id"], *(_shortened(row[n]) for n in inputs), *map(row.get, answers)] for row in rows[:EXAMPLES]]
+    return Table(title, ["id", *inputs, *answers], cells)
+
+
+def _shortened(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= MAX_EXAMPLE_CHARACTERS else text[:MAX_EXAMPLE_CHARACTERS] + "…"
+
+
+@dataclass(frozen=True)
+class Changes:
+    counts: Table
+    examples: list[Table]
+
+
+def label_changes(line: Line) -> Changes | None:
+    """From one of the baseline's runs to one of the group's, with the same seed if they share one."""
+    if line.baseline in (None, line.group) or not line.comparable:
+        return None
+    assert line.baseline is not None
+    if not line.group.first.predictions[line.split].labels:
+        return None
+    pairs = ((old, new) for old in line.baseline.runs for new in line.group.runs if old.seed == new.seed)
+    old, new = next(pairs, (line.baseline.first, line.group.first))
+    changed = defaultdict(list)
+    for before, after in zip(old.rows(line.split), new.rows(line.split), strict=True):
+        if before["prediction"] != after["prediction"]:
+            changed[before["prediction"], after["prediction"]].append(after)
+    counts, examples = [], []
+    for (was, now), rows in sorted(changed.items(), key=lambda item: -len(item[1]))[:MAX_LABELS]:
+        right, wrong = (sum(row["label"] == label for row in rows) for label in (now, was))
+        counts.append([was, now, len(rows), right, wrong, right / len(rows)])
+        examples.append(_examples(f"{was} → {now}", rows, ["label"]))
+    title = f"Changed labels on {line.split}: {line.baseline.label} (seed {old.seed}) → this group (seed {new.seed})"
+    return Changes(Table(title, ["from", "to", "rows", "became right", "was right", "share right"], counts), examples)
+
+
+def overlap_table(lines: list[Line]) -> Table:
+    """All groups that were scored on the same rows get the same two parts, so that plans compare within each."""
+    alike = defaultdict(list)
+    for line in lines:
+        if line.group.first.metric in METRICS:
+            alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line.group)
+    rows = []
+    for (task, split, _), groups in alike.items():
+        seen = np.any([group.first.predictions[split].in_training_data for group in groups], axis=0)
+        for group in groups if seen.any() else ():
+            rows.append([task, split, group.label])
+            for part in (seen, ~seen):
+                scores = [run.predictions[split].score(run.metric, part) for run in group.runs if part.any()]
+                rows[-1] += [int(part.sum()), float(np.mean(scores)) if scores else None]
+    header = ["task", "split", "group", "overlapping rows", "score on them", "other rows", "score on those"]
+    return Table("Rows that a plan's training files have, before the guard, and the rest", header, rows)

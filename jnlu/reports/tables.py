@@ -1,0 +1,71 @@
+"""A table in Markdown, LaTeX and CSV. In each, a cell's text stays text."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from jnlu.terminal import format_value
+
+LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a row's \\, these would be read as its arguments.
+    "[": "{[}",
+    "*": "{*}",
+    "→": r"$\rightarrow$",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[Any]]
+
+    def without_empty_columns(self) -> "Table":
+        kept = [n for n in range(len(self.header)) if any(row[n] not in (None, "") for row in self.rows)]
+        return Table(self.title, [self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
+
+    def _texts(self) -> list[list[str]]:
+        return [[" ".join(format_value(cell).split()) for cell in row] for row in (self.header, *self.rows)]
+
+    def markdown(self) -> str:
+        header, *rows = ([_markdown(cell) for cell in row] for row in self._texts())
+        lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
+        return "\n".join([f"## {_markdown(self.title)}", "", *lines, ""])
+
+    def latex(self) -> str:
+        """Needs the booktabs package."""
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._texts())
+        numeric = [any(isinstance(row[n], int | float) for row in self.rows) for n in range(len(self.header))]
+        columns = "".join("r" if is_number else "l" for is_number in numeric)
+        tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        caption = rf"\caption{{{_latex(self.title)}}}"
+        return "\n".join(
+            [r"\begin{table*}", r"\centering\scriptsize", *tabular, r"\end{tabular}", caption, r"\end{table*}", ""]
+        )
+
+    def csv(self) -> str:
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(map(_no_formula, row) for row in (self.header, *self.rows))
+        return text.getvalue()
+
+
+def _markdown(text: str) -> str:
+    # An underscore inside a word is no emphasis.
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
+
+
+def _latex(text: str) -> str:
+    return text.translate(str.maketrans(LATEX))
+
+
+def _no_formula(cell: Any) -> Any:
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠"))
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,26 @@
+"""A search's Optuna study, as the search, its trials and reports open it."""
+
+from pathlib import Path
+
+import optuna
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.study import StudyDirection
+
+from jnlu.metrics import oriented
+
+STUDY_FILE = "study.log"
+
+
+def open_study(folder: Path, metric: str) -> optuna.Study:
+    """A journal file, since SQLite's locks are unsafe on NFS."""
+    # jnlu reports each trial itself.
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    path = str(folder / STUDY_FILE)
+    storage = JournalStorage(JournalFileBackend(path, JournalFileOpenLock(path)))
+    # A trial goes on past epochs 1, 2, 4 and 8 only if it is then among the better half so far.
+    pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=2)
+    # Not `load_if_exists`, which would write to the file even then.
+    if storage.get_all_studies():
+        return optuna.load_study(study_name=None, storage=storage, pruner=pruner)
+    direction = StudyDirection.MAXIMIZE if oriented(metric, 1) > 0 else StudyDirection.MINIMIZE
+    return optuna.create_study(storage=storage, study_name="jnlu", direction=direction, pruner=pruner)
