@@ -66,25 +66,26 @@ class Tracker:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        mode = _mode()
+        mode, run_id = _mode(), self.folder.read_job()["id"]
         if mode == "online":
             try:
-                self.run = self._init("online")
+                self.run = self._init("online", run_id)
                 self.first_step = self.run.starting_step
                 say(f"W&B: {self.run.url}")
                 return
             except wandb.Error:
                 _say_once("W&B can't be reached.")
-                mode = "offline"
+                # W&B's service still holds the failed attempt under that id, and would take this one for it.
+                mode, run_id = "offline", f"{run_id}-offline"
         # An offline log can't be appended to. A resumed job writes its whole history again, under the same id.
         if mode == "offline":
             for log in (self.folder.path / "wandb").glob("offline-run-*"):
                 rmtree(log, ignore_errors=True)
-        self.run = self._init(mode)
+        self.run = self._init(mode, run_id)
         if mode == "offline":
             _say_once("W&B is offline. To upload a run later: wandb login; wandb sync <run folder>/wandb/offline-run-*")
 
-    def _init(self, mode: Any) -> Any:
+    def _init(self, mode: Any, run_id: str) -> Any:
         import wandb
 
         job, settings, config = self.folder.read_job(), self.settings, describe(self.folder.read_config())
@@ -96,7 +97,7 @@ class Tracker:
             entity=settings.logger.entity,
             project=settings.logger.project,
             dir=self.folder.path,
-            id=job["id"],
+            id=run_id,
             name=" ".join([name, *extra]),
             group=job.get("sweep"),
             job_type="trial" if "trial" in job else "run",
@@ -128,7 +129,8 @@ class Tracker:
             dev = self.folder.read_job()["dev"]
             self.run.summary.update({f"final/dev/{self.settings.task.name}/{name}": v for name, v in dev.items()})
             return
-        metrics, charts = self.folder.read_metrics(), {}
+        metrics = self.folder.read_metrics()
+        charts: dict[str, Any] = {}
         for task, splits in metrics["scores"].items():
             for split, scores in splits.items():
                 self.run.summary.update({f"final/{split}/{task}/{name}": value for name, value in scores.items()})

@@ -90,7 +90,7 @@ def overlap_table(lines: list[Line]) -> Table:
     for line in lines:
         if line.group.first.metric in METRICS:
             alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line.group)
-    rows = []
+    rows: list[list[Any]] = []
     for (task, split, _), groups in alike.items():
         seen = np.any([group.first.predictions[split].in_training_data for group in groups], axis=0)
         for group in groups if seen.any() else ():
