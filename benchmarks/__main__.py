@@ -16,12 +16,14 @@ from jnlu.model.hardware import Hardware
 from jnlu.model.pretrained import without_load_report
 
 PARTS = ["train", "predict", "tokenize", "command"]
+# As many as an epoch of JSTS has.
+GPU_BATCHES = 390
 
 
 def isolated(function, *arguments):
-    # Forked from a server that has done the imports and nothing else.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.contenders"])
+    # Forked from a server that has done the imports and nothing else. CUDA doesn't survive a fork.
+    multiprocessing.set_forkserver_preload(["benchmarks.contenders"])
+    context = multiprocessing.get_context("spawn" if ON_GPU else "forkserver")
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -42,12 +44,15 @@ def row(*cells, header=False):
         print("|" + " --- |" * len(cells))
 
 
-def workloads(options, folders, batches):
+def workloads(options, folders, scale):
+    """`scale` times the shape's usual number of batches, or with None all its rows."""
     for model, folder in folders.items():
         for name in options.shapes:
             shape = SHAPES[name]
-            size = 32 if ON_GPU else shape.cpu_batch_size
-            columns = texts(shape, batches and batches * size, options.synthetic, options.overrides)
+            size, batches = (32, GPU_BATCHES) if ON_GPU else (shape.cpu_batch_size, shape.cpu_batches)
+            columns = texts(
+                shape, scale and max(2, round(scale * batches)) * size, options.synthetic, options.overrides
+            )
             yield model, name, Workload(folder, columns, shape.max_length, size)
 
 
@@ -69,7 +74,7 @@ def train(options, folders):
         "GB, tuned",
         header=True,
     )
-    for model, shape, work in workloads(options, folders, options.batches):
+    for model, shape, work in workloads(options, folders, options.scale):
         speeds, memory = race(entries, work, options.rounds)
         config = json.loads(Path(work.model, "config.json").read_bytes())
         # The products with weights that are needed: in the last layer, only keys and values are.
@@ -95,7 +100,7 @@ def predict(options, folders):
     }
     print("\nPrediction, against `pipeline` at its best batch size.\n")
     row("model", "rows", "jnlu, tokens/s", "× pipeline", "its batch size", header=True)
-    for model, shape, work in workloads(options, folders, options.batches):
+    for model, shape, work in workloads(options, folders, options.scale):
         speeds, _ = race(entries, work, options.rounds)
         best = max(sizes, key=speeds.get)
         row(model, shape, f"{speeds['jnlu']:,.0f}", f"{speeds['jnlu'] / speeds[best]:.2f}", best)
@@ -116,7 +121,7 @@ def command(options, folders):
     print(f"\nThe whole command: {options.command_rows:,} rows, {options.command_epochs} epochs.\n")
     row("model", "task", "jnlu, s", "tuned Trainer, s", "×", header=True)
     for model, folder in folders.items():
-        for task in ("jsts", "jnli"):
+        for task in options.command_tasks:
             with tempfile.TemporaryDirectory() as scratch:
                 seconds = time_commands(
                     folder, task, options.command_rows, options.command_epochs, Path(scratch, "run")
@@ -136,8 +141,9 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--setups", nargs="*", choices=contenders.peer.SETUPS)
     parser.add_argument("--synthetic", action="store_true", help="a random model and random rows: no downloads")
-    parser.add_argument("--batches", type=int, default=390 if ON_GPU else 8, help="batches in each measurement")
+    parser.add_argument("--scale", type=float, default=1, help="more or fewer batches in each measurement")
     parser.add_argument("--rounds", type=int, default=1 if ON_GPU else 2)
+    parser.add_argument("--command-tasks", nargs="+", choices=["jsts", "jnli"], default=["jsts", "jnli"])
     parser.add_argument("--command-rows", type=int, default=2400)
     parser.add_argument("--command-epochs", type=int, default=2)
     parser.add_argument("overrides", nargs="*", help="such as tasks.livedoor.files.archive=<file>")

@@ -96,6 +96,10 @@ def train_peer(work: Workload, setup: str) -> Timing:
     transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(work.model)
     rows = peer.encode(tokenizer, work.columns, work.labels, work.max_length, setup)
+    tokens = sum(sum(row["attention_mask"]) for row in rows) * (GPU_EPOCHS if ON_GPU else 1)
+    if setup == "usual" and not ON_GPU:
+        # All its batches have one shape, so two of them tell the time of the rest.
+        tokens, rows = tokens * 2 * work.batch_size // len(rows), rows[: 2 * work.batch_size]
     starts = []
 
     class Timer(transformers.TrainerCallback):
@@ -107,7 +111,6 @@ def train_peer(work: Workload, setup: str) -> Timing:
 
     options = {"batch_size": work.batch_size, "epochs": GPU_EPOCHS if ON_GPU else 2, "bf16": Hardware.choose().bf16}
     peer.make_trainer(work.model, tokenizer, rows, setup, labels=2, callbacks=[Timer()], **options).train()
-    tokens = sum(sum(row["attention_mask"]) for row in rows) * (GPU_EPOCHS if ON_GPU else 1)
     return _timing(clock() - starts[0 if ON_GPU else 1], tokens)
 
 

@@ -25,15 +25,16 @@ class Shape:
     max_length: int
     #: Of articles, the usual script can't hold 32 in 24 GB.
     cpu_batch_size: int
+    cpu_batches: int
     #: For synthetic rows: texts in a row, and the median tokens in a text.
     texts: int
     median: int
 
 
 SHAPES = {
-    "pairs": Shape("jsts", 128, 32, texts=2, median=18),
-    "sentences": Shape("jrte", 128, 32, texts=1, median=14),
-    "articles": Shape("livedoor", 512, 8, texts=1, median=550),
+    "pairs": Shape("jsts", 128, 32, 8, texts=2, median=18),
+    "sentences": Shape("jrte", 128, 32, 12, texts=1, median=14),
+    "articles": Shape("livedoor", 512, 8, 2, texts=1, median=550),
 }
 
 

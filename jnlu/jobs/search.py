@@ -19,7 +19,7 @@ from jnlu.config.compose import Composer, Config
 from jnlu.config.overrides import Override
 from jnlu.errors import ConfigError, TrainingError
 from jnlu.files import derive_seed, link, read_json, read_jsonl, write_json, write_text
-from jnlu.folders import FORMAT, SEARCH_FILE, RunFolder, check_format
+from jnlu.folders import FORMAT, SEARCH_FILE, SWEEP_FILE, RunFolder, check_format
 from jnlu.jobs.inputs import refuse_changes
 from jnlu.jobs.job import Job
 from jnlu.jobs.launchers import launch, width
@@ -114,6 +114,7 @@ class Search:
         self.space = distributions(self.settings.space)
         self.composer = Composer(self.record.config_folders, saved=self.record.base)
         self.best = RunFolder(self.folder / "best")
+        self.sweep = (self.folder if (self.folder / SWEEP_FILE).exists() else self.folder.parent).name
 
     @staticmethod
     def open(folder: Path) -> Search:
@@ -173,7 +174,7 @@ class Search:
             reached = (re.match(r"curriculum\.stages\.(-?\d+)\.", key) for key in self.space)
             shared = min(int(match[1]) % stages if match else 0 for match in reached)
             details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
-            job.create(folder.path, sweep=self.folder.name, trial=details | {"shared_stages": shared})
+            job.create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})
         return folder
 
     def _collect(self) -> None:
@@ -221,7 +222,7 @@ class Search:
             for file in source.checkpoints.glob("stage-*"):
                 link(file, self.best.checkpoints / file.name)
             job = self._job(_overrides(trial.params))
-            job.create(self.best.path, sweep=self.folder.name, searched=True, from_trial=trial.number)
+            job.create(self.best.path, sweep=self.sweep, searched=True, from_trial=trial.number)
         write_text(self.folder / "best.yaml", self.best.config.read_text(encoding="utf-8"))
         launch(launcher, [self.best])
         if self.best.state == "finished":

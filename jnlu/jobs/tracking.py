@@ -70,7 +70,7 @@ class Tracker:
         if mode == "online":
             try:
                 self.run = self._init("online", run_id)
-                self.first_step = self.run.starting_step
+                self.first_step = self.run.step
                 say(f"W&B: {self.run.url}")
                 return
             except wandb.Error:

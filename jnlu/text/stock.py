@@ -8,7 +8,10 @@ from typing import Any
 
 from jnlu.errors import SetupError
 from jnlu.files import read_json
+from jnlu.text.normalize import nfkc
 from jnlu.text.settings import TokenizerSettings
+
+FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)} | {0x20: 0x3000, 0x09: 0x3000}
 
 
 def load_stock(folder: Path, settings: TokenizerSettings) -> Any:
@@ -54,10 +57,15 @@ def _jumanpp() -> Callable[[str], str]:
     from rhoknp import Jumanpp
 
     segmenter = Jumanpp()
-    # Juman++ reads a line at a time, and these models were trained on text without NFKC.
-    return lambda text: " ".join(
-        word.text for line in text.splitlines() if line.strip() for word in segmenter.apply_to_sentence(line).morphemes
-    )
+
+    def segment(text: str) -> str:
+        # Juman++ reads a line at a time, and its dictionary has letters and digits in full width.
+        lines = nfkc(text).translate(FULL_WIDTH).splitlines()
+        return " ".join(
+            word.text for line in lines if line.strip() for word in segmenter.apply_to_sentence(line).morphemes
+        )
+
+    return segment
 
 
 class StockSplitter:

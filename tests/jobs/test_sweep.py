@@ -93,7 +93,7 @@ def test_jobs_side_by_side_train_their_shared_stage_once(lab):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", Composer().options("experiments"))
 def test_every_experiment_runs(name, lab):
-    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", "optim.lr=1e-4", *third_task(lab)]
+    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *third_task(lab)]
     words = lab.words(*words, *["search.trials=2"] * ("search" in name))
-    assert main(["-m", *words]) == 0
+    assert main(["-m", *(word for word in words if not word.startswith("optim.lr"))]) == 0
     assert all(result.scores for result in jnlu.sweep([f"resume={next((lab.folder / 'outputs').iterdir())}"]))

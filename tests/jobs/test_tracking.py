@@ -11,6 +11,7 @@ from jnlu.errors import Interrupted, TrainingError
 from jnlu.files import read_json
 from jnlu.jobs import tracking
 from tests.jobs.test_resume import before_step
+from tests.jobs.wandb_server import wandb_server
 from tests.support import events, finish, pairs, start_command, write_rows
 
 
@@ -111,3 +112,21 @@ def test_an_error_in_wandb_does_not_stop_training(lab, monkeypatch, capsys):
     monkeypatch.setattr("wandb.Run.log", lambda *_, **__: 1 / 0)
     assert lab.train("logger=wandb").scores["jnli"]["dev"]
     assert capsys.readouterr().out.count("W&B failed") == 1
+
+
+@pytest.mark.slow
+def test_logged_in_it_is_online_and_a_resumed_job_continues_its_run(lab, monkeypatch, capsys):
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setattr(tracking, "FINISH_SECONDS", 10)
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    with wandb_server() as server:
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
+        before_step(monkeypatch, 2, 2, lambda: signal.raise_signal(signal.SIGTERM))
+        with pytest.raises(Interrupted):
+            lab.sweep("logger=wandb", "curriculum=jsts_first", "trainer.log_every=2", "hydra.sweep.dir=比較")
+        (result,) = jnlu.sweep(["resume=比較"])
+    out = capsys.readouterr().out
+    assert (out.count("W&B: http://127.0.0.1"), out.count("W&B")) == (2, 2)
+    (run,) = server.runs.values()
+    assert (run["groupName"], server.exit_codes) == ("比較", [1, 0])
+    assert [row["_step"] for row in server.history] == [event["step"] for event in events(result.folder, "train")]

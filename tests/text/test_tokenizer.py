@@ -1,6 +1,8 @@
 import json
 import shutil
+import sys
 import unicodedata
+from types import SimpleNamespace
 
 import pytest
 import transformers
@@ -174,3 +176,21 @@ def test_ids_of_hub_tokenisers(preset):
     assert_equals_stock(tokenizer, tokenizer.stock, columns, 41)
     inner = tokenizer.encode([["犬<s>が</s><pad>[SEP]"]], 64)[0].ids[1:-1]
     assert not set(inner) & set(tokenizer.stock.all_special_ids) - {tokenizer.stock.unk_token_id}
+
+
+def test_a_segmenter_cuts_the_words_first(tiny_bert, monkeypatch):
+    """With a stand-in for Juman++ that makes a word of each character."""
+    lines = []
+
+    class Jumanpp:
+        def apply_to_sentence(self, line):
+            lines.append(line)
+            return SimpleNamespace(morphemes=[SimpleNamespace(text=character) for character in line])
+
+    monkeypatch.setitem(sys.modules, "rhoknp", SimpleNamespace(Jumanpp=Jumanpp))
+    monkeypatch.setattr(stock_module, "find_spec", lambda _: True)
+    monkeypatch.setattr(shutil, "which", lambda _: True)
+    tokenizer = Tokenizer(tiny_bert, TokenizerSettings(segmenter="jumanpp"))
+    ids = tokenizer.encode([["がはを\n\n#ｶﾞ"]], 64)[0].ids
+    assert tokenizer.stock.convert_ids_to_tokens(ids.tolist())[1:4] == ["が", "は", "を"]
+    assert lines == ["がはを", "＃ガ"]
