@@ -1,5 +1,6 @@
 """What the user sees. Nothing is read as markup, so their text and paths stay as they are."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -42,6 +43,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str 
 
 def exit_status(command: Callable[[], object]) -> int:
     """Runs a command, and turns an expected failure into one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks a character is no reason to lose a run.
+        sys.stdout.reconfigure(errors="replace")
     try:
         command()
     except JnluError as error:

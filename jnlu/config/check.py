@@ -60,13 +60,13 @@ def _unknown_key(section: str, name: str, known: list[str]) -> str:
         return f"Unknown setting '{dotted}'. Did you mean '{f'{section}.{match}'.lstrip('.')}'?"
     # The right name in the wrong section, as in `lr=` or `trainer.batch_size=`.
     usual = "lr" if name == "learning_rate" else name
-    elsewhere = [key for key in _all_keys(RunSettings) if key.endswith((f".{usual}", f".max_{usual}"))]
+    elsewhere = [key for key in all_keys(RunSettings) if key.endswith((f".{usual}", f".max_{usual}"))]
     return f"Unknown setting '{dotted}'. " + (f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggest(name, known))
 
 
-def _all_keys(schema: type[Settings], prefix: str = "") -> Iterator[str]:
+def all_keys(schema: type[Settings], prefix: str = "") -> Iterator[str]:
     for name, field in schema.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
-            yield from _all_keys(field.annotation, f"{prefix}{name}.")
+            yield from all_keys(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name

@@ -25,7 +25,7 @@ MAX_CHARACTERS = 100_000
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A column name or a label without what typing varies: width, case and outer spaces."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
+    return unicodedata.normalize("NFKC", name).strip().casefold().replace("\u2212", "-")
 
 
 @dataclass(frozen=True)
@@ -138,9 +138,11 @@ def _find_header(
     for delimiter, cells, number in rows:
         if all(fold(column) in cells for column in required):
             return delimiter, cells, number
-    for delimiter, cells, _ in rows:
-        if names and len(cells) == len(names):
-            return delimiter, [fold(name) for name in names], 0
+    for delimiter, cells, number in rows:
+        if names and len(cells) >= len(names) and not any(cells[len(names) :]):
+            # A line with more than a name and a value is a damaged record, not a title, and must be reported.
+            titles = all(sum(map(bool, above)) <= 2 for own, above, n in rows if own == delimiter and n < number)
+            return delimiter, [fold(name) for name in names], number - 1 if titles else 0
     widest = max((cells for _, cells, _ in rows), key=len)
     missing = next(column for column in required if fold(column) not in widest)
     hint = f"Did you mean '{match}'?" if (match := nearest(missing, widest)) else f"Found: {', '.join(widest)[:200]}"

@@ -59,7 +59,7 @@ class Tracker:
         try:
             yield
         except Exception as error:
-            _say_once(f"W&B failed ({type(error).__name__}). The run goes on, and its folder has every result.")
+            _say_once(f"W&B failed ({error!r}). The run goes on, and its folder has every result.")
 
     def _start(self) -> None:
         # Unless asked to, its client reports to its makers even when offline.

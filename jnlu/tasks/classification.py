@@ -37,7 +37,7 @@ class Classification(Kind):
         # Spreadsheets and data frames write the class 1 as 1.0.
         label = self.spellings.get(fold(value)) or self.spellings.get(fold(value).removesuffix(".0"))
         if label is None:
-            raise record.error(f"unknown label '{value}'. {suggest(value, self.labels)}")
+            raise record.error(f"unknown label {value[:100]!r}. {suggest(value, self.labels)}")
         return label
 
     def stratum(self, row: Mapping[str, Any]) -> object:

@@ -37,7 +37,7 @@ class Regression(Kind):
         except ValueError:
             score = math.nan
         if not math.isfinite(score):
-            raise record.error(f"the label '{value}' isn't a number such as 3.5")
+            raise record.error(f"the label {value[:100]!r} isn't a number such as 3.5")
         return score
 
     def fit(self, labels: Sequence[float]) -> None:
