@@ -126,7 +126,7 @@ def test_logged_in_it_is_online_and_a_resumed_job_continues_its_run(lab, monkeyp
             lab.sweep("logger=wandb", "curriculum=jsts_first", "trainer.log_every=2", "hydra.sweep.dir=比較")
         (result,) = jnlu.sweep(["resume=比較"])
     out = capsys.readouterr().out
-    assert (out.count("W&B: http://127.0.0.1"), out.count("W&B")) == (2, 2)
+    assert (out.count("W&B: http://127.0.0.1"), out.count("W&B")) == (2, 2), out
     (run,) = server.runs.values()
     assert (run["groupName"], server.exit_codes) == ("比較", [1, 0])
     assert [row["_step"] for row in server.history] == [event["step"] for event in events(result.folder, "train")]

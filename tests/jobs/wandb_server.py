@@ -34,6 +34,14 @@ class Handler(BaseHTTPRequestHandler):
             return {
                 "model": {"bucket": {"id": variables["name"], "name": variables["name"], **counts, **tails, **state}}
             }
+        if "viewer" in query:
+            user = dict.fromkeys(["id", "name", "username", "email", "entity"], "team") | {
+                "admin": False,
+                "flags": "{}",
+            }
+            return {"viewer": user | {"deletedAt": None, "teams": {"edges": []}, "apiKeys": {"edges": []}}}
+        if "query ArtifactType" in query:
+            return {"project": None}
         if "createRunFiles" in query:
             return {"createRunFiles": {"runID": variables["run"], "uploadHeaders": [], "files": []}}
         return None if "createArtifact" in query else {}
