@@ -6,7 +6,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 import transformers
@@ -18,12 +17,12 @@ from jnlu.model.hardware import Hardware
 from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
 from jnlu.model.settings import ModelSettings
+from jnlu.ranks import Ranks
 from jnlu.tasks.classification import Classification
-from jnlu.text import tokenizer as jnlu_tokenizer
+from jnlu.text.tokenizer import Tokenizer
 from jnlu.training.fit import fit
 from jnlu.training.module import MultiHeadModule
 from jnlu.training.plan import Stage
-from jnlu.training.ranks import Ranks
 from jnlu.training.settings import OptimSettings, SamplerSettings
 
 WARM_UP_STEPS = 2
@@ -53,9 +52,7 @@ def _timing(seconds: float, tokens: int) -> Timing:
 def _jnlu(work: Workload, forward: str) -> tuple[Network, Classification]:
     pretrained = Pretrained(ModelSettings(name=work.model, forward=forward), Path(work.model), "")
     columns = {"text_pair": "pair"} if len(work.columns) == 2 else {}
-    task = TaskSettings(
-        name="task", files={"train": __file__}, labels=["0", "1"], columns=columns, max_length=work.max_length
-    )
+    task = TaskSettings(name="task", labels=["0", "1"], columns=columns, max_length=work.max_length)
     kind = Classification(task)
     kind.fit(task.labels)
     network = Network(pretrained, Hardware.choose())
@@ -117,12 +114,11 @@ def train_peer(work: Workload, setup: str) -> Timing:
 def predict_jnlu(work: Workload, forward: str) -> Timing:
     """From texts to labels with probabilities."""
     network, kind = _jnlu(work, forward)
-    jnlu_tokenizer.MIN_CACHED_CHARACTERS = sys.maxsize
+    network.pretrained.tokenizer.cache = False
 
     def predict(columns: list[list[str]]) -> int:
         tokens, _ = network.pretrained.tokenizer.encode(columns, work.max_length)
-        passes = network.passes(tokens.lengths)
-        kind.answers(np.concatenate(network.infer("task", tokens, passes))[np.argsort(np.concatenate(passes))])
+        kind.answers(network.infer("task", tokens))
         return len(tokens.ids)
 
     predict([column[:8] for column in work.columns])
@@ -150,8 +146,7 @@ def predict_pipeline(work: Workload, batch_size: int) -> Timing:
 
 def tokenize(work: Workload, stock: bool) -> Timing:
     """With nothing cached, and no word seen before."""
-    jnlu_tokenizer.MIN_CACHED_CHARACTERS = sys.maxsize
-    tokenizer = jnlu_tokenizer.Tokenizer(Path(work.model), ModelSettings(name=work.model))
+    tokenizer = Tokenizer(Path(work.model), ModelSettings(name=work.model), cache=False)
     # Both read all of the dictionary's pages in first.
     tokenizer.stock(work.columns[0][:200], verbose=False)
     start = clock()

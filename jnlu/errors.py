@@ -20,6 +20,10 @@ class MissingFile(DataError):
     """An official file is neither on this machine nor to be downloaded."""
 
 
+class MissingColumn(DataError):
+    """A table has no header with the task's columns."""
+
+
 class SetupError(JnluError):
     """The machine lacks something: a package, a model, a device or disk space."""
 

@@ -32,9 +32,9 @@ def state_after(error: BaseException | None) -> State:
     return "failed" if isinstance(error, Exception) else "interrupted"
 
 
-def check_format(content: dict[str, Any], path: Path) -> dict[str, Any]:
-    if content.get("format") != FORMAT:
-        raise ResumeError(f"{path} has format {content.get('format')}, and this jnlu reads {FORMAT}. Upgrade jnlu.")
+def check_format(content: dict[str, Any], path: Path, expected: int = FORMAT) -> dict[str, Any]:
+    if content.get("format") != expected:
+        raise ResumeError(f"{path} has format {content.get('format')}, and this jnlu reads {expected}. Upgrade jnlu.")
     return content
 
 

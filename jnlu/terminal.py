@@ -1,6 +1,7 @@
 """What the user sees. Nothing is read as markup, so their text and paths stay as they are."""
 
 import io
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -53,6 +54,10 @@ def exit_status(command: Callable[[], object]) -> int:
         return 1
     except Interrupted as stop:
         return 128 + stop.signal
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would try to flush again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     return 0

@@ -4,7 +4,14 @@ from pathlib import Path
 import jnlu
 
 # A module may import from its own layer and from those before it. All that isn't named is the first layer.
-LAYERS = [("data", "text"), ("model",), ("tasks",), ("training", "reports"), ("config", "jobs"), ("run", "report")]
+LAYERS = [
+    ("data", "text"),
+    ("model",),
+    ("tasks",),
+    ("training", "reports", "inference"),
+    ("config", "jobs"),
+    ("run", "predict", "report"),
+]
 ROOT = Path(jnlu.__file__).parent
 
 

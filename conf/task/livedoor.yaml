@@ -11,6 +11,7 @@ labels:
   - sports-watch
   - topic-news
 columns: {id: id}
+held_out: {dev: 0.1, test: 0.1}
 max_length: 512
 source:
   folder: livedoor

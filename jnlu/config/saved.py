@@ -8,7 +8,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from jnlu.data.tables import decode
+from jnlu.data.encoding import decode
 from jnlu.errors import ConfigError
 
 

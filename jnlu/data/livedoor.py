@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from jnlu.data.tables import MAX_CHARACTERS, Record, decode
+from jnlu.data.encoding import decode
+from jnlu.data.records import MAX_CHARACTERS, Record
 from jnlu.errors import DataError
 
 # The sites' own names and house bylines, which give the label away.

@@ -17,9 +17,7 @@ def _existing_file(value: str) -> str:
     if value == OFFICIAL:
         return value
     path = Path(value).expanduser()
-    if path.is_dir():
-        raise ValueError("is a folder, not a file")
-    if not path.is_file():
+    if not value or not path.exists():
         match = nearest(path.name, (other.name for other in path.parent.glob("*")))
         raise ValueError("no such file" + (f". Did you mean '{path.with_name(match)}'?" if match else ""))
     # Absolute, so that the saved config runs from any folder.
@@ -64,7 +62,7 @@ class Columns(Settings):
 
 class HeldOut(Settings):
     dev: Share = 0.1
-    test: Share = 0.1
+    test: Share = 0.0
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
@@ -75,8 +73,8 @@ class HeldOut(Settings):
 
 class TaskSettings(Settings):
     name: Annotated[str, Field(pattern=r"^\w[\w-]*$")]
-    #: A built-in kind, or a mapping with the `_target_` and the arguments of one's own.
-    kind: str | dict[str, Any] = "classification"
+    #: A built-in kind, `auto` to tell it from the labels, or a mapping with the `_target_` and arguments of one's own.
+    kind: str | dict[str, Any] = "auto"
     metric: str | None = None
     source: Source = Source()
     files: Files = Files()
@@ -95,12 +93,9 @@ class TaskSettings(Settings):
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
 
     @model_validator(mode="after")
-    def _has_rows(self) -> Self:
-        has_archive = "archive" in self.source.files
-        if self.files.archive != OFFICIAL and not has_archive:
+    def _archive_is_expected(self) -> Self:
+        if self.files.archive != OFFICIAL and "archive" not in self.source.files:
             raise ValueError(f"files.archive is set, but {self.name} doesn't come as an archive. Set files.train")
-        if self.files.train == OFFICIAL and "train" not in self.source.files and not has_archive:
-            raise ValueError("files.train must name a file")
         return self
 
     def file_for(self, split: str) -> str | None:
@@ -110,8 +105,10 @@ class TaskSettings(Settings):
             return None
         if given != OFFICIAL or split in self.source.files:
             return split
-        cut = "archive" in self.source.files and (split == "train" or getattr(self.held_out, split) > 0)
-        return "archive" if cut else None
+        if split != "train" and getattr(self.held_out, split) == 0:
+            return None
+        # It is cut from the archive, or from the training file.
+        return "archive" if "archive" in self.source.files else None if split == "train" else "train"
 
 
 class DataSettings(Settings):

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jnlu.cache import cache_root, locked
+from jnlu.data.class_folders import row_files
 from jnlu.data.settings import OFFICIAL, SourceFile, TaskSettings
 from jnlu.errors import DataError, MissingFile
-from jnlu.files import sha256
+from jnlu.files import digest, sha256
 from jnlu.terminal import say
 
 TIMEOUT_SECONDS = 30
@@ -24,7 +25,7 @@ def locate(task: TaskSettings, part: str) -> DataFile:
     """The file that `task.files.<part>` stands for."""
     given = getattr(task.files, part)
     if given != OFFICIAL:
-        return DataFile(Path(given), sha256(Path(given)))
+        return _own(Path(given))
     file = task.source.files[part]  # type: ignore[index]
     relative = Path(task.source.folder, file.path)
     downloads = cache_root() / "data" / relative
@@ -43,6 +44,15 @@ def locate(task: TaskSettings, part: str) -> DataFile:
             f"or use it as it is with tasks.{task.name}.files.{part}={path}"
         )
     return DataFile(path, found)
+
+
+def _own(path: Path) -> DataFile:
+    try:
+        if path.is_dir():
+            return DataFile(path, digest([(file.as_posix(), sha256(path / file)) for file in row_files(path)]))
+        return DataFile(path, sha256(path))
+    except OSError as error:
+        raise DataError(f"Can't read {error.filename}: {error.strerror}") from error
 
 
 def _writable(path: Path) -> bool:

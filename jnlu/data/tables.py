@@ -1,95 +1,55 @@
-"""Reading records from JSON lines, JSON, CSV and TSV, as people save them."""
+"""Streaming records from files as people save them."""
 
 import csv
-import io
 import json
-import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import islice
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from charset_normalizer import from_bytes
+from jnlu.data.encoding import read_lines
+from jnlu.data.records import Record, fold, json_record
+from jnlu.errors import DataError, MissingColumn, nearest
 
-from jnlu.errors import DataError, nearest, suggest
-
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp932", "euc_jp"]
 DELIMITERS = "\t,;|"
 # How far down a header may stand.
 HEADER_ROWS = 20
-MAX_CHARACTERS = 100_000
 
 
-@lru_cache(maxsize=4096)
-def fold(name: str) -> str:
-    """A column name or a label without what typing varies: width, case and outer spaces."""
-    return unicodedata.normalize("NFKC", name).strip().casefold().replace("\u2212", "-")
+class Row(NamedTuple):
+    """One way to read a line near the top of a table."""
 
-
-@dataclass(frozen=True)
-class Record:
-    #: The file and line, for messages.
-    place: str
-    #: By folded column name.
-    values: dict[str, Any]
-
-    def error(self, problem: str) -> DataError:
-        return DataError(f"{self.place}: {problem}")
-
-    def get(self, column: str | None) -> str | None:
-        """The cell as text, or None if it is absent or blank."""
-        value = self.values.get(fold(column)) if column else None
-        if isinstance(value, list | dict):
-            raise self.error(f"'{column}' holds a {type(value).__name__}, not a single value")
-        text = "" if value is None else str(value)
-        if len(text) > MAX_CHARACTERS:
-            raise self.error(f"'{column}' has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
-        return text if text.strip() else None
-
-    def text(self, column: str) -> str:
-        text = self.get(column)
-        if text is None and fold(column) in self.values:
-            raise self.error(f"'{column}' is empty")
-        if text is None:
-            raise self.error(f"there is no '{column}'. {suggest(column, self.values)}")
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise self.error(f"'{column}' holds half of a surrogate pair, which isn't a character") from error
-        return text
-
-
-def decode(data: bytes, name: str) -> str:
-    match = from_bytes(data, cp_isolation=ENCODINGS).best()
-    if match is None:
-        raise DataError(f"{name} is damaged, or isn't text in UTF-8, UTF-16, Shift_JIS or EUC-JP. Save it as UTF-8.")
-    return str(match)
+    #: The delimiter, or the sheet.
+    source: str
+    number: int
+    cells: list[str]
 
 
 def read_table(path: Path, required: Sequence[str], names: Sequence[str] | None = None) -> Iterator[Record]:
     """Records in the file's order. The header is the first row with the `required` columns, unless `names` is given."""
-    # Only \n, \r and \r\n end a line: U+2028 and U+0085 occur inside texts.
-    lines = io.StringIO(decode(path.read_bytes(), str(path)), newline=None).readlines()
-    start = next((line.lstrip()[0] for line in lines if line.strip()), None)
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        return _parquet(path)
+    if suffix in (".xlsx", ".xlsm", ".xls"):
+        return _workbook(path, required, names)
+    start = next((line.lstrip()[0] for line in read_lines(path) if line.strip()), None)
     if start is None:
         raise DataError(f"{path} is empty")
-    suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv") or (suffix not in (".json", ".jsonl") and start not in "[{"):
-        return _delimited(path, lines, required, names)
-    return _json_array(path, "".join(lines)) if start == "[" else _json_lines(path, lines)
+        return _delimited(path, required, names)
+    return _json_array(path) if start == "[" else _json_lines(path)
 
 
-def _json_lines(path: Path, lines: list[str]) -> Iterator[Record]:
-    for number, line in enumerate(lines, 1):
+def _json_lines(path: Path) -> Iterator[Record]:
+    for number, line in enumerate(read_lines(path), 1):
         if line.strip():
-            yield _json_record(f"{path}, line {number}", _parse_json(path, line.rstrip("\n"), number))
+            yield json_record(f"{path}, line {number}", _parse_json(path, line.rstrip("\n"), number))
 
 
-def _json_array(path: Path, text: str) -> Iterator[Record]:
-    for number, item in enumerate(_parse_json(path, text, 1), 1):
-        yield _json_record(f"{path}, item {number}", item)
+def _json_array(path: Path) -> Iterator[Record]:
+    for number, item in enumerate(_parse_json(path, "".join(read_lines(path)), 1), 1):
+        yield json_record(f"{path}, item {number}", item)
 
 
 def _parse_json(path: Path, text: str, first_line: int) -> Any:
@@ -100,50 +60,94 @@ def _parse_json(path: Path, text: str, first_line: int) -> Any:
         raise DataError(f"{path}, line {line}: not valid JSON ({error.msg}: column {error.colno})") from error
 
 
-def _json_record(place: str, item: Any) -> Record:
-    if not isinstance(item, dict):
-        raise DataError(f"{place}: should be a JSON object")
-    return Record(place, {fold(key): value for key, value in item.items()})
+def _parquet(path: Path) -> Iterator[Record]:
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with parquet.ParquetFile(path) as file:
+            items = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(4096))
+            for number, item in enumerate(items, 1):
+                yield json_record(f"{path}, row {number}", item)
+    except (ArrowException, OSError) as error:
+        raise DataError(f"{path} is damaged, or isn't Parquet") from error
 
 
-def _delimited(path: Path, lines: list[str], required: Sequence[str], names: Sequence[str] | None) -> Iterator[Record]:
-    delimiter, header, skipped = _find_header(path, lines, required, names)
-    for column in required:
-        if header.count(fold(column)) > 1:
-            raise DataError(f"{path} has more than one column named '{column}'")
-    reader = csv.reader(lines[skipped:], delimiter=delimiter, strict=True, skipinitialspace=True)
-    while True:
-        place = f"{path}, line {skipped + reader.line_num + 1}"
-        try:
-            cells = next(reader, None)
-        except csv.Error as error:
-            raise DataError(f"{place}: a cell is too long, or its quotes don't match ({error})") from error
-        if cells is None:
-            return
+def _workbook(path: Path, required: Sequence[str], names: Sequence[str] | None) -> Iterator[Record]:
+    """The first sheet that has the columns."""
+    import openpyxl
+
+    try:
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, openpyxl.utils.exceptions.InvalidFileException) as error:
+        raise DataError(f"{path} is damaged, or isn't an .xlsx workbook. Save it as one, or as CSV.") from error
+
+    def rows(sheet: str) -> Iterator[Row]:
+        # Some writers give a sheet's size wrongly, and openpyxl would stop there.
+        book[sheet].reset_dimensions()
+        for number, cells in enumerate(book[sheet].values, 1):
+            yield Row(sheet, number, ["" if cell is None else str(cell) for cell in cells])
+
+    try:
+        tops = [row for sheet in book.worksheets for row in islice(rows(sheet.title), HEADER_ROWS)]
+        header = _find_header(path, tops, required, names)
+        below = islice(rows(header.source), header.number, None)
+        # A note beside the table is no fault.
+        placed = ((f"{path}, {row.source}, row {row.number}", row.cells[: len(header.cells)]) for row in below)
+        yield from _records(placed, header.cells)
+    finally:
+        book.close()
+
+
+def _delimited(path: Path, required: Sequence[str], names: Sequence[str] | None) -> Iterator[Record]:
+    tops = [
+        Row(delimiter, number, next(csv.reader([line[:10_000]], delimiter=delimiter), []))
+        for number, line in enumerate(islice(read_lines(path), HEADER_ROWS), 1)
+        for delimiter in DELIMITERS
+    ]
+    header = _find_header(path, tops, required, names)
+    lines = islice(read_lines(path), header.number, None)
+    reader = csv.reader(lines, delimiter=header.source, strict=True, skipinitialspace=True)
+
+    def rows() -> Iterator[tuple[str, list[str]]]:
+        while True:
+            place = f"{path}, line {header.number + reader.line_num + 1}"
+            try:
+                yield place, next(reader)
+            except StopIteration:
+                return
+            except csv.Error as error:
+                raise DataError(f"{place}: a cell is too long, or its quotes don't match ({error})") from error
+
+    return _records(rows(), header.cells)
+
+
+def _records(rows: Iterable[tuple[str, list[str]]], header: list[str]) -> Iterator[Record]:
+    for place, cells in rows:
         if any(cell.strip() for cell in cells[len(header) :]):
-            raise DataError(f"{place}: {len(cells)} cells for {len(header)} columns. Quote texts with {delimiter!r}")
+            raise DataError(
+                f"{place}: {len(cells)} cells for {len(header)} columns. Quote texts that hold a separator."
+            )
         if any(cell.strip() for cell in cells):
             yield Record(place, dict(zip(header, cells + [""] * len(header), strict=False)))
 
 
-def _find_header(
-    path: Path, lines: list[str], required: Sequence[str], names: Sequence[str] | None
-) -> tuple[str, list[str], int]:
-    """The delimiter, the folded column names, and the number of lines above the first record."""
-    rows = [
-        (delimiter, [fold(cell) for cell in next(csv.reader([line[:10_000]], delimiter=delimiter), [])], number)
-        for number, line in enumerate(islice(lines, HEADER_ROWS), 1)
-        for delimiter in DELIMITERS
-    ]
-    for delimiter, cells, number in rows:
-        if all(fold(column) in cells for column in required):
-            return delimiter, cells, number
-    for delimiter, cells, number in rows:
-        if names and len(cells) >= len(names) and not any(cells[len(names) :]):
+def _find_header(path: Path, rows: list[Row], required: Sequence[str], names: Sequence[str] | None) -> Row:
+    """With folded names. The records begin below its number."""
+    rows = [row._replace(cells=[fold(cell) for cell in row.cells]) for row in rows]
+    for row in rows:
+        if all(fold(column) in row.cells for column in required):
+            for column in required:
+                if row.cells.count(fold(column)) > 1:
+                    raise DataError(f"{path} has more than one column named '{column}'")
+            return row
+    for row in rows:
+        if names and len(row.cells) >= len(names) and not any(row.cells[len(names) :]):
+            above = [other.cells for other in rows if other.source == row.source and other.number < row.number]
             # A line with more than a name and a value is a damaged record, not a title, and must be reported.
-            titles = all(sum(map(bool, above)) <= 2 for own, above, n in rows if own == delimiter and n < number)
-            return delimiter, [fold(name) for name in names], number - 1 if titles else 0
-    widest = max((cells for _, cells, _ in rows), key=len)
-    missing = next(column for column in required if fold(column) not in widest)
-    hint = f"Did you mean '{match}'?" if (match := nearest(missing, widest)) else f"Found: {', '.join(widest)[:200]}"
-    raise DataError(f"{path} has no column '{missing}'. {hint}")
+            titles = all(sum(map(bool, cells)) <= 2 for cells in above)
+            return Row(row.source, len(above) if titles else 0, [fold(name) for name in names])
+    # The likeliest header has some of the columns, or else the most cells.
+    cells = max((row.cells for row in rows), key=lambda c: (len(set(c) & set(map(fold, required))), len(c)), default=[])
+    missing = next(column for column in required if fold(column) not in cells)
+    hint = f"Did you mean '{match}'?" if (match := nearest(missing, cells)) else f"It has: {', '.join(cells)[:200]}."
+    raise MissingColumn(f"{path} has no column '{missing}'. {hint} Name yours as in task.columns.text=本文")

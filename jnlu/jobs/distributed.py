@@ -15,8 +15,8 @@ from subprocess import TimeoutExpired
 from jnlu.errors import ConfigError, Interrupted, Pruned, TrainingError
 from jnlu.folders import RunFolder
 from jnlu.jobs.processes import supervised
+from jnlu.ranks import Ranks
 from jnlu.terminal import console
-from jnlu.training.ranks import Ranks
 from jnlu.training.settings import TrainerSettings
 
 CPU_RANKS = 2

@@ -12,7 +12,7 @@ FREE = ("logger.", "cache.", "trainer.checkpoint_minutes", "model.name", "model.
 
 
 def describe_inputs(plan: Plan, pretrained: Pretrained) -> dict[str, Any]:
-    settings = flatten(plan.settings.model_dump(mode="json"))
+    settings = flatten(plan.settings.model_copy(update={"model": pretrained.settings}).model_dump(mode="json"))
     inputs = {key: value for key, value in settings.items() if not key.startswith(FREE) and ".files." not in key}
     for task, files in plan.checksums().items():
         inputs |= {f"the checksum of {task}'s {part} file": checksum for part, checksum in files.items()}

@@ -23,9 +23,9 @@ from jnlu.jobs.observers import show_event, write_event
 from jnlu.jobs.tracking import Tracker
 from jnlu.model.allocator import return_freed_memory
 from jnlu.model.pretrained import Pretrained
+from jnlu.ranks import Ranks
 from jnlu.terminal import say
 from jnlu.training.plan import Plan, make_plan, show_plan
-from jnlu.training.ranks import Ranks
 from jnlu.training.settings import RunSettings
 
 

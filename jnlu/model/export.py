@@ -1,42 +1,44 @@
-"""A trained network as a folder that plain transformers loads."""
+"""A trained network as a folder that plain transformers loads, and that jnlu loads with all its heads."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from jnlu.files import write_json
+from jnlu.model.head import Head
 from jnlu.model.network import Network
-from jnlu.model.pretrained import without_load_report
-
-FORMAT = 1
+from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, without_load_report
 
 Weights = dict[str, Tensor]
 
 
+def _head_file(folder: Path, task: str) -> Path:
+    return folder / "heads" / f"{task}.safetensors"
+
+
 def export(
-    network: Network,
-    folder: Path,
-    target: str,
-    finish_head: Mapping[str, Callable[[Weights], Weights]],
-    descriptions: Mapping[str, Any],
+    network: Network, folder: Path, target: str, finish_head: Callable[[Weights], Weights], tasks: Mapping[str, Any]
 ) -> None:
-    """The target's model and its tokeniser, with each other task's head and pooler under `heads/`."""
+    """The target's model and its tokeniser. Under `heads/`, each task's head and pooler, exactly as trained."""
+    (folder / "heads").mkdir(parents=True, exist_ok=True)
     for task in network.heads:
         model = network.model(task)
         weights, prefix = model.state_dict(), f"{model.base_model_prefix}."
-        head = finish_head[task]({name: w for name, w in weights.items() if not name.startswith(prefix)})
+        head = {name: tensor for name, tensor in weights.items() if not name.startswith(prefix)}
+        pooler = {name: tensor for name, tensor in weights.items() if name.startswith(f"{prefix}pooler.")}
+        save_file(pooler | head, _head_file(folder, task))
         if task == target:
             with without_load_report():
-                model.save_pretrained(folder, state_dict=weights | head)
-        else:
-            pooler = {name: w for name, w in weights.items() if name.startswith(f"{prefix}pooler.")}
-            (folder / "heads").mkdir(parents=True, exist_ok=True)
-            save_file(pooler | head, folder / "heads" / f"{task}.safetensors")
+                model.save_pretrained(folder, state_dict=weights | finish_head(head))
     network.pretrained.tokenizer.stock.save_pretrained(folder)
     segmenter = network.pretrained.settings.segmenter
-    write_json(
-        folder / "jnlu.json", {"format": FORMAT, "target": target, "segmenter": segmenter, "tasks": descriptions}
-    )
+    write_json(folder / MODEL_FILE, {"format": MODEL_FORMAT, "target": target, "segmenter": segmenter, "tasks": tasks})
+
+
+def add_trained_head(network: Network, task: str, head: Head) -> None:
+    """For a network whose pretrained folder `export` wrote."""
+    network.add_head(task, head, seed=0)
+    network.model(task).load_state_dict(load_file(_head_file(network.pretrained.folder, task)), strict=False)

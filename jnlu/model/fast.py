@@ -1,6 +1,7 @@
 """The fast path: BERT's forward pass on unpadded tokens, with transformers' own modules and weights."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -29,15 +30,19 @@ def has_fast_path(config: Any) -> bool:
 def fast_forward(model: Any, tokens: Tokens, first_only: bool, fused: bool = False, compiled: bool = False) -> Any:
     """What the stock model returns for these rows. Its head runs as it is; only its encoder's pass is replaced."""
     encoder = model.base_model
-    output = _encode(encoder, tokens, first_only, fused, _compiled_layer() if compiled else _layer)
-    encoder.forward = lambda *_, **__: output
-    try:
-        return model()
-    finally:
-        del encoder.forward
+    hidden = _encode(encoder, tokens, first_only, fused, _compiled_layer() if compiled else _layer)
+    # A head on one token is cheap in fp32, and in bf16 its scores would have three digits.
+    with torch.autocast(hidden.device.type, enabled=False) if first_only else nullcontext():
+        pooled = encoder.pooler(hidden) if encoder.pooler is not None else None
+        output = BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=hidden, pooler_output=pooled)
+        encoder.forward = lambda *_, **__: output
+        try:
+            return model()
+        finally:
+            del encoder.forward
 
 
-def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_pass: Callable[..., Tensor]) -> Any:
+def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_pass: Callable[..., Tensor]) -> Tensor:
     device = encoder.embeddings.LayerNorm.weight.device
     # RoBERTa's family numbers its positions from after the padding's.
     first_position = getattr(encoder.embeddings, "padding_idx", -1) + 1
@@ -59,11 +64,8 @@ def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_p
         hidden = run(layer, hidden, layout, firsts if layer is layers[-1] else None)
 
     if first_only:
-        hidden = hidden[: len(tokens), None]
-    else:
-        hidden = hidden[to_device(tokens.padded(np.arange(len(tokens.ids)), fill=0), device)]
-    pooled = encoder.pooler(hidden) if encoder.pooler is not None else None
-    return BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=hidden, pooler_output=pooled)
+        return hidden[: len(tokens), None]
+    return hidden[to_device(tokens.padded(np.arange(len(tokens.ids)), fill=0), device)]
 
 
 def _layer(layer: Any, hidden: Tensor, layout: Layout, only: Tensor | None) -> Tensor:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from jnlu.model.fast import ARCHITECTURES, fast_forward, has_fast_path
 from jnlu.model.hardware import MAX_TOKENS, Hardware
 from jnlu.model.head import Head
 from jnlu.model.pretrained import Pretrained
+from jnlu.ranks import ALONE, Ranks
 from jnlu.text.tokens import Tokens
 
 
@@ -100,15 +102,18 @@ class Network(nn.Module):
             ) from error
 
     @torch.no_grad()
-    def infer(self, task: str, tokens: Tokens, passes: list[np.ndarray]) -> list[np.ndarray]:
-        """The logits of each pass, without dropout."""
+    def infer(self, task: str, tokens: Tokens, ranks: Ranks = ALONE) -> np.ndarray:
+        """The logits without dropout, in the rows' order. Ranks share out the passes, so each row is run once."""
+        passes = self.passes(tokens.lengths)
+        shares = [passes[rank :: ranks.count] for rank in range(ranks.count)]
         was_training = self.training
         self.eval()
         # Inside one autocast block, the weights are cast only once.
         with self.memory_advice(), self.hardware.autocast():
-            logits = [self(task, tokens.take(rows)).logits for rows in passes]
+            logits = [self(task, tokens.take(rows)).logits for rows in shares[ranks.rank]]
         self.train(was_training)
-        return [part.float().cpu().numpy() for part in logits]
+        gathered = ranks.gather([part.float().cpu().numpy() for part in logits])
+        return np.concatenate([*chain(*gathered)])[np.argsort(np.concatenate([*chain(*shares)]))]
 
     @contextmanager
     def only_rows(self, ids: np.ndarray) -> Iterator[ActiveRows | None]:

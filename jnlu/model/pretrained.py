@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from jnlu.errors import SetupError
-from jnlu.files import digest, sha256
+from jnlu.files import digest, read_json, sha256
 from jnlu.model.settings import ModelSettings
 from jnlu.text.tokenizer import Tokenizer
 
 WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+#: In an exported model: its tasks, and how its text is prepared.
+MODEL_FILE = "jnlu.json"
+MODEL_FORMAT = 1
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 
 
@@ -49,6 +52,8 @@ class Pretrained:
             return Pretrained(settings.model_copy(update={"revision": folder.name}), folder, folder.name)
         if not _has_weights(folder):
             raise SetupError(f"model.name: {folder} has neither model.safetensors nor pytorch_model.bin")
+        if (folder / MODEL_FILE).is_file() and not settings.segmenter:
+            settings = settings.model_copy(update={"segmenter": read_json(folder / MODEL_FILE)["segmenter"]})
         files = sorted(path for pattern in (*WEIGHTS, *SMALL_FILES) for path in folder.glob(pattern))
         return Pretrained(settings, folder, digest([_checksum(path, path.stat().st_ctime_ns) for path in files]))
 

@@ -36,9 +36,9 @@ class Table:
         return [[" ".join(format_value(cell).split()) for cell in row] for row in (self.header, *self.rows)]
 
     def markdown(self) -> str:
-        header, *rows = ([_markdown(cell) for cell in row] for row in self._texts())
+        header, *rows = ([markdown_text(cell) for cell in row] for row in self._texts())
         lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
-        return "\n".join([f"## {_markdown(self.title)}", "", *lines, ""])
+        return "\n".join([f"## {markdown_text(self.title)}", "", *lines, ""])
 
     def latex(self) -> str:
         """Needs the booktabs package."""
@@ -53,11 +53,11 @@ class Table:
 
     def csv(self) -> str:
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_no_formula, row) for row in (self.header, *self.rows))
+        csv.writer(text, lineterminator="\n").writerows(map(no_formula, row) for row in (self.header, *self.rows))
         return text.getvalue()
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     # An underscore inside a word is no emphasis.
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
@@ -66,6 +66,6 @@ def _latex(text: str) -> str:
     return text.translate(str.maketrans(LATEX))
 
 
-def _no_formula(cell: Any) -> Any:
+def no_formula(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@＝＋－＠"))
     return f"'{cell}" if is_formula else cell

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
-from jnlu.data.tables import Record, fold
 from jnlu.errors import ConfigError, suggest
 from jnlu.model.head import Head, sequence_head
 from jnlu.tasks.kind import Kind
@@ -37,7 +37,7 @@ class Classification(Kind):
         # Spreadsheets and data frames write the class 1 as 1.0.
         label = self.spellings.get(fold(value)) or self.spellings.get(fold(value).removesuffix(".0"))
         if label is None:
-            raise record.error(f"unknown label {value[:100]!r}. {suggest(value, self.labels)}")
+            raise record.error(f"unknown label {value[:100]!r}. {suggest(value, self.labels)}"[:500])
         return label
 
     def stratum(self, row: Mapping[str, Any]) -> object:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from jnlu.data.overlap import row_key
+from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
-from jnlu.data.tables import Record
 from jnlu.errors import ConfigError, suggest
 from jnlu.files import sha256
 from jnlu.metrics import METRICS
@@ -54,6 +54,16 @@ class Kind(ABC):
         #: What `fit` learned. It is saved with the model, so JSON must be able to hold it.
         self.state: dict[str, Any] = {}
 
+    def row(self, record: Record, number: int, label_optional: bool) -> dict[str, Any]:
+        columns = self.task.columns
+        row_id = record.get(columns.id or "id") or str(number)
+        label = None if label_optional and record.get(columns.label) is None else self.read_label(record)
+        return {"id": row_id, **self.read(record), "label": label}
+
+    def skips(self, record: Record) -> bool:
+        label = record.get(self.task.columns.label) if self.task.skip_labels else None
+        return label is not None and fold(label).removesuffix(".0") in map(fold, self.task.skip_labels)
+
     def read(self, record: Record) -> dict[str, Any]:
         """A row's inputs."""
         return {name: record.text(column) for name, column in self.inputs.items()}
@@ -74,8 +84,12 @@ class Kind(ABC):
     def fit(self, labels: Sequence[Any]) -> None:
         """Learns `state` from the training rows' labels."""
 
+    def tokenize(self, rows: Rows, tokenizer: Tokenizer) -> tuple[Tokens, np.ndarray]:
+        """The tokens, and which rows were truncated."""
+        return tokenizer.encode([rows[name] for name in self.inputs], self.task.max_length)
+
     def encode(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
-        tokens, truncated = tokenizer.encode([rows[name] for name in self.inputs], self.task.max_length)
+        tokens, truncated = self.tokenize(rows, tokenizer)
         labels = rows["label"][:]
         return Examples(tokens, None if labels[0] is None else self.targets(labels), int(truncated.sum()))
 

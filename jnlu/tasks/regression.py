@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
-from jnlu.data.tables import Record, fold
 from jnlu.errors import ConfigError
 from jnlu.model.head import Head, sequence_head
 from jnlu.tasks.kind import Kind

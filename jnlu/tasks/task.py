@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from jnlu.data.class_folders import read_class_folders
 from jnlu.data.livedoor import read_livedoor
-from jnlu.data.settings import SPLITS, TaskSettings
+from jnlu.data.records import Record, fold
+from jnlu.data.settings import SCORED_SPLITS, SPLITS, HeldOut, TaskSettings
 from jnlu.data.sources import DataFile, locate
 from jnlu.data.splits import assign_splits
-from jnlu.data.tables import Record, fold, read_table
-from jnlu.errors import DataError
-from jnlu.files import digest
+from jnlu.data.tables import read_table
+from jnlu.errors import ConfigError, DataError
+from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind, Rows
 from jnlu.tasks.registry import make_kind
-
-# The jobs of a sweep read the same files again and again.
-REMEMBERED_FILES = 16
-_remembered: OrderedDict[str, dict[str, Split]] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,16 @@ class Task:
 
 
 def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
+    if settings.file_for("train") is None:
+        raise ConfigError(f"{settings.name} needs its rows: tasks.{settings.name}.files.train=<file>")
+    if is_open(settings):
+        settings = _inferred(settings.model_dump_json(), locate(settings, "train"))
     kind = make_kind(settings)
     parts = {split: part for split in splits if (part := settings.file_for(split))}
     files = {part: locate(settings, part) for part in dict.fromkeys(parts.values())}
     loaded = {}
     for split, part in parts.items():
-        rows = _read_once(kind, part, files[part]).get(split)
+        rows = _read(settings.model_dump_json(exclude={"limit", "first"}), part, files[part]).get(split)
         if rows and split != "test":
             rows = rows.select(np.arange(int(len(rows) * settings.first + 1e-9)), "first")
         if not rows:
@@ -73,23 +76,46 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
     return Task(kind, loaded, files)
 
 
-def _read_once(kind: Kind, part: str, file: DataFile) -> dict[str, Split]:
-    name = digest(kind.task.model_dump(exclude={"limit", "first", "max_length"}), part, file.sha256)
-    if name not in _remembered:
-        _remembered[name] = _read_archive(kind, file) if part == "archive" else {part: _read_split(kind, part, file)}
-        if len(_remembered) > REMEMBERED_FILES:
-            _remembered.popitem(last=False)
-    return _remembered[name]
+# The jobs of a sweep read the same files again and again. The settings come as JSON, which can be hashed.
+@lru_cache(maxsize=16)
+def _inferred(settings: str, file: DataFile) -> TaskSettings:
+    task = TaskSettings.model_validate_json(settings)
+    return infer(task, _records(task, "train", file))
 
 
-def _read_split(kind: Kind, split: str, file: DataFile) -> Split:
-    task = kind.task
+@lru_cache(maxsize=16)
+def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
+    """The splits that a file holds, or is cut into."""
+    task = TaskSettings.model_validate_json(settings)
+    kind = make_kind(task)
+    skipped: Counter[str] = Counter()
+    if part == "archive":
+        articles = read_livedoor(file.path, drop_boilerplate=task.boilerplate == "drop")
+        records: Iterable[Record] = [record for record in articles if record.get(task.columns.text)]
+        skipped["empty"] = sum(not record.get(task.columns.text) for record in articles)
+    else:
+        records = _records(task, part, file)
+    rows = _rows(kind, records, skipped, labels_optional=part == "test")
+    keys = np.array([kind.key(row) for row in rows], dtype=np.int64)
+    whole = Split(_dataset(rows), keys, dict(+skipped))
+    shares = {split: getattr(task.held_out, split) * (task.file_for(split) == part) for split in SCORED_SPLITS}
+    if part in SCORED_SPLITS or (part == "train" and not any(shares.values())):
+        return {part: whole}
+    # An archive's training rows stay the same even where one of its other splits is replaced.
+    held_out = task.held_out if part == "archive" else HeldOut(**shares)
+    marks = np.array(assign_splits(keys.tolist(), [kind.stratum(row) for row in rows], held_out))
+    cut = {split: whole.select(np.flatnonzero(marks == split), "") for split in SPLITS}
+    return {split: replace(own, skipped=whole.skipped if split == "train" else {}) for split, own in cut.items()}
+
+
+def _records(task: TaskSettings, split: str, file: DataFile) -> Iterable[Record]:
+    columns = task.columns
+    if file.path.is_dir():
+        return read_class_folders(file.path, columns)
     # A test file may come without its labels.
-    required = [*kind.inputs.values(), *[task.columns.label] * (split != "test")]
-    records: Iterable[Record] = read_table(file.path, required, task.columns.names)
-    if task.columns.split:
-        records = _of_split(list(records), task, split)
-    return _split(*_rows(kind, records, labels_optional=split == "test"))
+    required = [columns.text, columns.text_pair, columns.label if split != "test" else None]
+    records = read_table(file.path, list(filter(None, required)), columns.names)
+    return _of_split(list(records), task, split) if columns.split else records
 
 
 def _of_split(records: list[Record], task: TaskSettings, split: str) -> list[Record]:
@@ -104,54 +130,27 @@ def _of_split(records: list[Record], task: TaskSettings, split: str) -> list[Rec
     return [record for record, mark in zip(records, marks, strict=True) if mark == split]
 
 
-def _read_archive(kind: Kind, file: DataFile) -> dict[str, Split]:
-    records = read_livedoor(file.path, drop_boilerplate=kind.task.boilerplate == "drop")
-    with_text = [record for record in records if record.get(kind.task.columns.text)]
-    rows, keys, skipped = _rows(kind, with_text, labels_optional=False)
-    if len(with_text) < len(records):
-        skipped["empty"] = len(records) - len(with_text)
-    marks = np.array(assign_splits(keys, [kind.stratum(row) for row in rows], kind.task.held_out))
-    numbers = {split: np.flatnonzero(marks == split) for split in SPLITS}
-    return {
-        split: _split([rows[n] for n in chosen], [keys[n] for n in chosen], skipped if split == "train" else {})
-        for split, chosen in numbers.items()
-    }
-
-
-def _rows(
-    kind: Kind, records: Iterable[Record], labels_optional: bool
-) -> tuple[list[dict[str, Any]], list[int], dict[str, int]]:
-    """The rows, their keys, and the counts of skipped records."""
-    columns = kind.task.columns
-    unwanted = {fold(label) for label in kind.task.skip_labels}
+def _rows(kind: Kind, records: Iterable[Record], skipped: Counter[str], labels_optional: bool) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
-    skipped: Counter[str] = Counter()
     unlabelled = None
     for number, record in enumerate(records):
-        label = record.get(columns.label)
-        if label is not None and fold(label).removesuffix(".0") in unwanted:
+        if kind.skips(record):
             skipped["label"] += 1
             continue
-        row = {"id": record.get(columns.id) or str(number), **kind.read(record), "label": None}
-        if label is None and labels_optional:
+        rows.append(kind.row(record, number, labels_optional))
+        if rows[-1]["label"] is None:
             unlabelled = unlabelled or record
-        else:
-            row["label"] = kind.read_label(record)
-        rows.append(row)
     if unlabelled and any(row["label"] is not None for row in rows):
-        raise unlabelled.error(f"'{columns.label}' is missing, though other rows have it")
-    return rows, [kind.key(row) for row in rows], dict(skipped)
+        raise unlabelled.error(f"'{kind.task.columns.label}' is missing, though other rows have it")
+    return rows
 
 
-def _split(rows: list[dict[str, Any]], keys: list[int], skipped: dict[str, int]) -> Split:
+def _dataset(rows: Any) -> Rows:
+    """From an Arrow table, or a list of rows."""
     import pyarrow
-
-    return Split(_dataset(pyarrow.Table.from_pylist(rows)), np.array(keys, dtype=np.int64), skipped)
-
-
-def _dataset(table: Any) -> Rows:
     from datasets import Dataset
     from datasets.fingerprint import generate_random_fingerprint
 
+    table = pyarrow.Table.from_pylist(rows) if isinstance(rows, list) else rows
     # Without a fingerprint, `datasets` would pickle and hash the whole table.
     return Dataset(table, fingerprint=generate_random_fingerprint())

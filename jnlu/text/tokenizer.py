@@ -23,7 +23,8 @@ MIN_CACHED_CHARACTERS = 20_000
 
 
 class Tokenizer:
-    def __init__(self, folder: Path, settings: TokenizerSettings) -> None:
+    def __init__(self, folder: Path, settings: TokenizerSettings, cache: bool = True) -> None:
+        self.cache = cache
         self.stock = load_stock(folder, settings)
         fast = MecabSplitter.suits(self.stock) and not settings.segmenter
         self.splitter = MecabSplitter(self.stock) if fast else StockSplitter(self.stock, settings)
@@ -47,7 +48,7 @@ class Tokenizer:
         return Tokens(ids, lengths, segments), truncated
 
     def _cached(self, columns: list[Sequence[str]], max_length: int) -> list[np.ndarray]:
-        if sum(map(len, chain(*columns))) < MIN_CACHED_CHARACTERS:
+        if not self.cache or sum(map(len, chain(*columns))) < MIN_CACHED_CHARACTERS:
             return self._encode(columns, max_length)
         path = cache_root() / "tokens" / f"{digest(self._identity, columns, max_length)}.npz"
         # Absent or damaged, an entry is made again.

@@ -17,15 +17,9 @@ class Evaluation:
         self._logits: dict[tuple[str, str], np.ndarray] = {}
 
     def logits(self, task: str, split: str) -> np.ndarray:
-        """In the file's order. Ranks share out the passes, so each row is run exactly once."""
         if (task, split) not in self._logits:
-            network, ranks = self.session.network, self.session.ranks
-            tokens = self.session.examples[task][split].tokens
-            passes = network.passes(tokens.lengths)
-            shares = [passes[rank :: ranks.count] for rank in range(ranks.count)]
-            outputs = ranks.gather(network.infer(task, tokens, shares[ranks.rank]))
-            order = np.concatenate([rows for share in shares for rows in share])
-            logits = np.concatenate([part for share in outputs for part in share])[np.argsort(order)]
+            session = self.session
+            logits = session.network.infer(task, session.examples[task][split].tokens, session.ranks)
             if not np.isfinite(logits).all():
                 raise TrainingError(f"Stage {self.stage.number} diverged: its outputs aren't finite. Lower optim.lr.")
             self._logits[task, split] = logits

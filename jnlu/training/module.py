@@ -12,11 +12,11 @@ from jnlu.files import derive_seed
 from jnlu.model.attention import to_device
 from jnlu.model.embeddings import ActiveRows
 from jnlu.model.network import Network
+from jnlu.ranks import Ranks
 from jnlu.tasks.kind import Examples, Kind
 from jnlu.training.batches import Batches
 from jnlu.training.optimizers import make_optimizer, make_scheduler
 from jnlu.training.plan import Stage
-from jnlu.training.ranks import Ranks
 
 
 class MultiHeadModule(pl.LightningModule):

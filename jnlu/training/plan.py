@@ -98,6 +98,9 @@ def make_plan(settings: RunSettings) -> Plan:
     trained = list(dict.fromkeys(name for stage in settings.curriculum.stages for name in stage.task_names(target)))
     unguarded = {name: load_task(all_settings[name]) for name in trained}
     unguarded |= {n: load_task(all_settings[n], SCORED_SPLITS) for n in settings.protected if n not in trained}
+    # With the kinds and labels that were inferred.
+    others = {name: unguarded[name].settings for name in settings.tasks}
+    settings = settings.model_copy(update={"task": unguarded[target].settings, "tasks": others})
     protected = [
         rows.keys for name in settings.protected for split, rows in unguarded[name].splits.items() if split != "train"
     ]

@@ -14,11 +14,12 @@ from safetensors import SafetensorError
 from jnlu.cache import code_digest
 from jnlu.data.settings import SCORED_SPLITS
 from jnlu.errors import SetupError
-from jnlu.files import write_json, write_jsonl
+from jnlu.files import write_json, write_jsonl, write_text
 from jnlu.folders import FORMAT, RunFolder
 from jnlu.model.export import export
 from jnlu.terminal import say, show_table
 from jnlu.training.evaluation import Evaluation
+from jnlu.training.model_card import model_card
 from jnlu.training.session import Session
 from jnlu.training.store import StageRecord
 
@@ -41,8 +42,9 @@ def write_results(
     def write() -> None:
         for task, split in splits:
             write_jsonl(folder.predictions(task, split), _predictions(evaluation, task, split))
-        _export(session, folder.model)
         metrics = _metrics(session, records, scores, searched)
+        _export(session, folder.model)
+        write_text(folder.model / "README.md", model_card(plan, metrics))
         write_json(folder.metrics, metrics)
         _show(metrics)
 
@@ -72,7 +74,7 @@ def _export(session: Session, folder: Path) -> None:
         for name, kind in kinds.items()
     }
     try:
-        export(session.network, folder, session.plan.target, {n: k.export for n, k in kinds.items()}, descriptions)
+        export(session.network, folder, session.plan.target, kinds[session.plan.target].export, descriptions)
     except (OSError, SafetensorError) as error:
         raise SetupError(f"Can't write {folder}: {error}") from error
 

@@ -10,9 +10,9 @@ from jnlu.errors import ConfigError
 from jnlu.model.hardware import Hardware, set_deterministic
 from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
+from jnlu.ranks import Ranks
 from jnlu.tasks.kind import Examples
 from jnlu.training.plan import Plan
-from jnlu.training.ranks import Ranks
 
 #: One line of a run's history.
 Event = dict[str, Any]

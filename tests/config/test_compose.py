@@ -70,7 +70,9 @@ def test_a_missing_file_names_its_neighbour(tmp_path, capsys):
     assert "Did you mean '学習.jsonl'?" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("word", ["--help", "task=jnil", "task.files.dev=nowhere", "task.metric=f", "task=marc_ja"])
+@pytest.mark.parametrize(
+    "word", ["--help", "task=jnil", "task.files.dev=nowhere", "task.metric=f", "task=marc_ja", "task=custom"]
+)
 def test_help_and_mistakes_need_no_slow_import(word):
     script = f"import sys, jnlu.run; jnlu.run.main([{word!r}]); print(sorted(set(sys.modules)), file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
@@ -118,7 +120,8 @@ def test_every_preset_composes_and_is_in_the_help(group, capsys):
     main(["--help"])
     text = capsys.readouterr().out
     for name in Composer().options(group):
-        assert make_kind(compose(f"{group}={name}").run.task).metric
+        task = compose(f"{group}={name}").run.task
+        assert name == "custom" or make_kind(task).metric
         assert name in text
 
 

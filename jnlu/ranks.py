@@ -63,3 +63,6 @@ class Ranks:
             total = self.sum(torch.cat([gradient.ravel() for gradient in gradients]))
             for gradient, part in zip(gradients, total.split([g.numel() for g in gradients]), strict=True):
                 gradient.copy_(part.view_as(gradient))
+
+
+ALONE = Ranks()

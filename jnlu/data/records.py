@@ -1,0 +1,55 @@
+"""One row of a file, which knows where it stands."""
+
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from jnlu.errors import DataError, suggest
+
+MAX_CHARACTERS = 100_000
+
+
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """A column name or a label without what typing varies: width, case and outer spaces."""
+    return unicodedata.normalize("NFKC", name).strip().casefold().replace("\u2212", "-")
+
+
+@dataclass(frozen=True)
+class Record:
+    #: The file and line, for messages.
+    place: str
+    #: By folded column name.
+    values: dict[str, Any]
+
+    def error(self, problem: str) -> DataError:
+        return DataError(f"{self.place}: {problem}")
+
+    def get(self, column: str | None) -> str | None:
+        """The cell as text, or None if it is absent or blank."""
+        value = self.values.get(fold(column)) if column else None
+        if isinstance(value, list | dict):
+            raise self.error(f"'{column}' holds a {type(value).__name__}, not a single value")
+        text = "" if value is None else str(value)
+        if len(text) > MAX_CHARACTERS:
+            raise self.error(f"'{column}' has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+        return text if text.strip() else None
+
+    def text(self, column: str) -> str:
+        text = self.get(column)
+        if text is None and fold(column) in self.values:
+            raise self.error(f"'{column}' is empty")
+        if text is None:
+            raise self.error(f"there is no '{column}'. {suggest(column, self.values)}")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise self.error(f"'{column}' holds half of a surrogate pair, which isn't a character") from error
+        return text
+
+
+def json_record(place: str, item: Any) -> Record:
+    if not isinstance(item, dict):
+        raise DataError(f"{place}: should be a JSON object")
+    return Record(place, {fold(key): value for key, value in item.items()})

@@ -1,0 +1,113 @@
+"""`jnlu.load`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jnlu.data.records import Record, json_record
+from jnlu.data.settings import TaskSettings
+from jnlu.errors import ConfigError, DataError, suggest
+from jnlu.files import read_json
+from jnlu.folders import check_format
+from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, Pretrained
+from jnlu.model.settings import ModelSettings
+from jnlu.tasks.kind import Kind
+from jnlu.tasks.registry import make_kind
+from jnlu.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from jnlu.model.network import Network
+
+# Rows that are sorted by length together. More would save little padding.
+CHUNK = 4096
+
+
+class TrainedModel:
+    """The weights are read when the first row is predicted."""
+
+    def __init__(self, folder: Path, accelerator: str, precision: str, trust_remote_code: bool) -> None:
+        about = check_format(read_json(folder / MODEL_FILE), folder / MODEL_FILE, MODEL_FORMAT)
+        self.target: str = about["target"]
+        self._tasks: dict[str, Any] = about["tasks"]
+        settings = ModelSettings(name=str(folder), segmenter=about["segmenter"], trust_remote_code=trust_remote_code)
+        self._pretrained = Pretrained(settings, folder, revision="")
+        self._hardware = accelerator, precision
+        self._loaded: tuple[Network, Tokenizer] | None = None
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those that it has a head for. A task of an earlier stage is answered with the encoder as it ended."""
+        return list(self._tasks)
+
+    def kind(self, task: str | None = None, columns: Mapping[str, str | None] | None = None) -> Kind:
+        task = task or self.target
+        if task not in self._tasks:
+            raise ConfigError(f"This model has no head for '{task}'. {suggest(task, self._tasks)}")
+        settings = self._tasks[task]["settings"]
+        kind = make_kind(TaskSettings(**settings | {"columns": settings["columns"] | dict(columns or {})}))
+        kind.state = self._tasks[task]["state"]
+        return kind
+
+    def predict(self, rows: Iterable[Any], task: str | None = None) -> list[dict[str, Any]]:
+        """A row is a text, a pair of texts, or a mapping. Each answer has `prediction`, and any `probabilities`."""
+        if isinstance(rows, str | Mapping):
+            raise DataError("predict takes a list of rows, such as ['文。'] or [('文。', '文。')]")
+        kind = self.kind(task)
+        inputs = (kind.read(_record(kind, number, row)) for number, row in enumerate(rows))
+        return [answer for _, logits in self.run(kind, inputs) for answer in kind.answers(logits)]
+
+    def run(self, kind: Kind, rows: Iterable[dict[str, Any]]) -> Iterator[tuple[list[dict[str, Any]], np.ndarray]]:
+        """The rows and their logits, a few thousand at a time and in order."""
+        rows = iter(rows)
+        while chunk := list(islice(rows, CHUNK)):
+            network, tokenizer = self._load(kind)
+            tokens, cut = kind.tokenize({name: [row[name] for row in chunk] for name in kind.inputs}, tokenizer)
+            for number in np.flatnonzero(cut):
+                chunk[number]["truncated"] = True
+            yield chunk, network.infer(kind.task.name, tokens)
+
+    def _load(self, kind: Kind) -> tuple[Network, Tokenizer]:
+        from jnlu.model.export import add_trained_head
+        from jnlu.model.hardware import Hardware
+        from jnlu.model.network import Network
+
+        if self._loaded is None:
+            # Texts that are only passing through are left in no cache.
+            tokenizer = Tokenizer(self._pretrained.folder, self._pretrained.settings, cache=False)
+            self._loaded = Network(self._pretrained, Hardware.choose(*self._hardware)), tokenizer
+        if kind.task.name not in self._loaded[0].heads:
+            add_trained_head(self._loaded[0], kind.task.name, kind.head())
+        return self._loaded
+
+
+def _record(kind: Kind, number: int, row: Any) -> Record:
+    place = f"rows[{number}]"
+    if isinstance(row, Mapping):
+        # Under the names of the training file's columns, or under jnlu's own.
+        return json_record(
+            place, {column: row[name] for name, column in kind.inputs.items() if name in row} | dict(row)
+        )
+    texts = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row]
+    if len(texts) != len(kind.inputs) or not all(isinstance(text, str) for text in texts):
+        wanted = "a text" if len(kind.inputs) == 1 else "a pair of texts"
+        raise DataError(f"{place}: {kind.task.name} takes {wanted} in each row, not {str(row)[:100]!r}")
+    return json_record(place, dict(zip(kind.inputs.values(), texts, strict=True)))
+
+
+def load(
+    folder: str | PathLike[str], accelerator: str = "auto", precision: str = "auto", trust_remote_code: bool = False
+) -> TrainedModel:
+    """A run folder, a search's folder, or an exported `model/`."""
+    path = Path(folder).expanduser()
+    for place in (path, path / "model", path / "best" / "model"):
+        if (place / MODEL_FILE).is_file():
+            return TrainedModel(place, accelerator, precision, trust_remote_code)
+    raise ConfigError(
+        f"{path}: " + ("it holds no finished run or exported model" if path.is_dir() else "no such folder")
+    )

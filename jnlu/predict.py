@@ -1,0 +1,111 @@
+"""`python -m jnlu.predict model=<folder> input=<file>`"""
+
+import io
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from jnlu.config.check import check
+from jnlu.data.settings import File
+from jnlu.errors import ConfigError, DataError
+from jnlu.inference.files import json_writer, output_file, predict_file
+from jnlu.inference.trained import load
+from jnlu.settings import Settings
+from jnlu.terminal import exit_status, format_value
+
+HELP = """\
+Answer each row of a file with a trained model.
+
+  python -m jnlu.predict model=outputs/<run> input=新着.csv output=結果.csv
+  echo '部屋がきれいだった。' | python -m jnlu.predict model=outputs/<run> input=-
+
+model=         a run folder, a search's folder, or an exported model
+input=         a file with the columns that training had, or plain text with a row on each line; - for standard input
+output=        .jsonl or .csv. Default: JSON lines on standard output
+task=          another of the model's heads. Default: its target
+columns.text=  the input's own column names; also columns.text_pair, columns.label and columns.id
+accelerator=   auto, cpu or gpu
+precision=     auto, fp32 or bf16
+trust_remote_code=true   for a model that brings its own code"""
+
+
+class InputColumns(Settings):
+    text: str | None = None
+    text_pair: str | None = None
+    label: str | None = None
+    id: str | None = None
+
+
+class PredictSettings(Settings):
+    model: str
+    #: None for standard input.
+    input: File | None
+    output: Path | None = None
+    task: str | None = None
+    columns: InputColumns = InputColumns()
+    accelerator: Literal["auto", "cpu", "gpu"] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    trust_remote_code: bool = False
+
+
+def _parse(arguments: Sequence[str]) -> PredictSettings:
+    """Each value is taken as it is typed, so any path works."""
+    tree: dict[str, Any] = {"columns": {}}
+    for argument in arguments:
+        key, equals, value = argument.lstrip("+").partition("=")
+        if not equals or key == "columns":
+            raise ConfigError(f"'{argument}' should be key=value; see --help.")
+        section, dot, column = key.removeprefix("task.").partition(".")
+        if dot and section == "columns":
+            tree["columns"][column] = value
+        else:
+            tree[key] = None if (key, value) in (("input", "-"), ("output", "-")) else value
+    settings = check(PredictSettings, tree)
+    if settings.input and Path(settings.input).is_dir():
+        raise ConfigError(f"input={settings.input}: is a folder, not a file")
+    if settings.output and settings.output.suffix.lower() not in (".jsonl", ".json", ".csv"):
+        raise ConfigError(f"output={settings.output}: should end in .jsonl or .csv")
+    if settings.output and settings.input and settings.output.exists() and settings.output.samefile(settings.input):
+        raise ConfigError(f"output={settings.output} is the input file, which would be lost")
+    return settings
+
+
+def _command(arguments: Sequence[str]) -> None:
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(HELP)
+        return
+    settings = _parse(arguments)
+    model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code)
+    kind = model.kind(settings.task, settings.columns.model_dump(exclude_none=True))
+    if len(kind.inputs) != len(model.kind(settings.task).inputs):
+        raise ConfigError(f"columns.text_pair is set, but {kind.task.name} was trained on single texts")
+    with ExitStack() as stack:
+        path = Path(settings.input or Path(stack.enter_context(TemporaryDirectory()), "stdin"))
+        if settings.input is None:
+            with path.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+        if settings.output is None and isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        write = stack.enter_context(output_file(settings.output)) if settings.output else json_writer(sys.stdout)
+        found = predict_file(model, kind, path, write)
+        if not found["rows"]:
+            raise DataError(f"{path} has no rows")
+    summary = [f"{found['rows']:,} rows" + f", in {settings.output}" * bool(settings.output)]
+    if found["truncated"]:
+        summary.append(f"{found['truncated']:,} were longer than {kind.task.max_length} tokens, and were truncated")
+    if found["scores"]:
+        scores = ", ".join(f"{name} {format_value(value)}" for name, value in found["scores"].items())
+        summary.append(f"On the {found['labelled']:,} with labels: {scores}")
+    print(". ".join(summary), file=sys.stderr)
+
+
+def main(arguments: Sequence[str]) -> int:
+    return exit_status(lambda: _command(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

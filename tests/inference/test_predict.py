@@ -1,0 +1,83 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import jnlu
+from jnlu.errors import ConfigError, DataError
+from jnlu.files import read_jsonl
+from jnlu.inference import trained
+from jnlu.predict import main
+from tests.support import pairs, write_rows
+
+
+@pytest.fixture
+def run(lab):
+    return lab.train("curriculum=with_jsts", "task.max_length=24", "trainer.precision=auto")
+
+
+@pytest.mark.parametrize("task", ["jnli", "jsts"])
+def test_each_head_answers_exactly_as_in_its_run(task, run, lab):
+    rows = read_jsonl(run.folder / f"predictions/{task}-dev.jsonl")
+    model = jnlu.load(shutil.move(run.folder / "model", lab.folder / "moved"))
+    expected = [{key: row[key] for key in ("prediction", "probabilities") if key in row} for row in rows]
+    assert model.predict([(row["text"], row["text_pair"]) for row in rows], task) == expected
+    assert model.predict(rows, task) == model.predict(read_jsonl(lab.file(task, "dev")), task) == expected
+    assert model.predict([]) == []
+
+
+def test_the_command_keeps_order_and_ids_and_scores(lab, capsys, monkeypatch):
+    result = lab.train("task.max_length=24")
+    monkeypatch.setattr(trained, "CHUNK", 8)
+    capsys.readouterr()
+    assert main([f"model={result.folder}", f"input={lab.file('jnli', 'dev')}"]) == 0
+    out, err = capsys.readouterr()
+    rows, expected = list(map(json.loads, out.splitlines())), read_jsonl(result.folder / "predictions/jnli-dev.jsonl")
+    keys = ("id", "text", "label", "prediction")
+    assert [[row[key] for key in keys] for row in rows] == [[row[key] for key in keys] for row in expected]
+    assert f"accuracy {result.scores['jnli']['dev']['accuracy']:.4f}" in err
+    assert sum("truncated" in row for row in rows) == result.metrics["rows"]["jnli"]["dev"]["truncated"] > 0
+
+
+def test_a_csv_for_excel(run, lab):
+    (lab.folder / "入力 [1].csv").write_text('前提,仮説\n=1+1,"犬,\n猫"\n', encoding="cp932")
+    words = [f"model={run.folder}", "input=入力 [1].csv", "columns.text=前提", "columns.text_pair=仮説"]
+    assert main([*words, "output=結果.csv"]) == 0
+    assert (lab.folder / "結果.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    with (lab.folder / "結果.csv").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    (answer,) = jnlu.load(run.folder).predict([("=1+1", "犬,\n猫")])
+    assert (row["text"], row["text_pair"], row["prediction"]) == ("'=1+1", "犬,\n猫", answer["prediction"])
+    assert float(row["p(neutral)"]) == answer["probabilities"]["neutral"]
+
+
+def test_standard_input_without_lightning(run):
+    script = "import sys, jnlu.predict; jnlu.predict.main(sys.argv[1:]); assert 'pytorch_lightning' not in sys.modules"
+    command = [sys.executable, "-c", script, f"model={run.folder}", "input=-", "task=jsts"]
+    done = subprocess.run(command, input="犬\t猫\n\n鳥\t魚\n".encode(), capture_output=True, check=True)
+    expected = jnlu.load(run.folder).predict([("犬", "猫"), ("鳥", "魚")], "jsts")
+    assert [json.loads(line)["prediction"] for line in done.stdout.splitlines()] == [a["prediction"] for a in expected]
+    assert done.stderr == b"2 rows\n"
+
+
+def test_mistakes_are_named_and_lose_nothing(run, lab, capsys):
+    broken = write_rows(lab.folder / "in.jsonl", [*pairs("jnli", 3, 0), {"sentence1": "犬"}])
+    before = broken.read_bytes()
+    (lab.folder / "out.jsonl").write_text("earlier")
+    for words, message in {
+        "output=out.jsonl": "in.jsonl, line 4: there is no 'sentence2'",
+        "output=in.jsonl": "is the input file",
+        "task=jst": "Did you mean 'jsts'?",
+        "outpt=a": "Did you mean 'output'?",
+        "model=.": "no finished run",
+    }.items():
+        assert main([f"model={run.folder}", "input=in.jsonl", words]) == 1
+        assert message in capsys.readouterr().err
+    assert (broken.read_bytes(), (lab.folder / "out.jsonl").read_text()) == (before, "earlier")
+    with pytest.raises(DataError, match=r"rows\[1\]: jnli takes a pair"):
+        jnlu.load(run.folder).predict([("犬", "猫"), "犬猫"])
+    with pytest.raises(ConfigError, match="no such folder"):
+        jnlu.load("nowhere")

@@ -1,0 +1,121 @@
+import csv
+from collections import Counter
+
+import openpyxl
+import pyarrow
+import pytest
+from pyarrow import parquet
+
+import jnlu
+from jnlu.data import encoding
+from jnlu.errors import ConfigError, DataError
+from jnlu.tasks.task import load_task
+from tests.support import assert_same_run, compose, pairs
+
+ROWS = [(row["sentence1"], "良い" if n % 4 else "悪い") for n, row in enumerate(pairs("own", 40, 0))]
+COLUMNS = ["task=custom", "task.columns.text=本文", "task.columns.label=評価"]
+
+
+def write_csv(path, rows, code="utf-8"):
+    with path.open("w", encoding=code, newline="") as file:
+        csv.writer(file).writerows([("本文", "評価"), *rows])
+    return path
+
+
+def load(path, *words):
+    return load_task(compose(*COLUMNS, f"task.files.train={path}", *words).run.task)
+
+
+def labelled(tmp_path, labels, *words):
+    return load(write_csv(tmp_path / "a.csv", [(f"文{n}", label) for n, label in enumerate(labels * 10)]), *words)
+
+
+def contents(task):
+    return {name: sorted(zip(split.rows["text"], split.labels, strict=True)) for name, split in task.splits.items()}
+
+
+def test_every_format_gives_the_same_splits(tmp_path, monkeypatch):
+    expected = contents(load(write_csv(tmp_path / "clean.csv", ROWS)))
+    assert Counter(label for _, label in expected["dev"]) == {"良い": 3, "悪い": 1}
+    assert sorted(expected["train"] + expected["dev"]) == sorted(ROWS)
+
+    parquet.write_table(pyarrow.Table.from_pylist([{"本文": a, "評価": b} for a, b in ROWS]), tmp_path / "a.parquet")
+    book = openpyxl.Workbook()
+    book.active.append(["表紙"])
+    sheet = book.create_sheet("データ")
+    for row in [["口コミ"], [], [None, " 本文", "評価"], *([None, *row] for row in ROWS), []]:
+        sheet.append(row)
+    book.save(tmp_path / "a.xlsx")
+    for number, (text, label) in enumerate(ROWS):
+        (tmp_path / "folder" / label).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "folder" / label / f"{number}.txt").write_text(text + "\n", encoding="utf-8-sig")
+        (tmp_path / "folder" / label / "LICENSE.txt").write_text("no row")
+    for code in ("cp932", "utf-16"):
+        write_csv(tmp_path / f"{code}.csv", ROWS[::-1], code)
+    # So that these files are longer than what their encoding is told from.
+    monkeypatch.setattr(encoding, "SAMPLE_BYTES", 501)
+    for name in ("a.parquet", "a.xlsx", "folder", "cp932.csv", "utf-16.csv"):
+        assert contents(load(tmp_path / name)) == expected, name
+
+
+@pytest.mark.parametrize(
+    ("labels", "words", "expected"),
+    [
+        (["NA", "null", "007"], [], ["007", "NA", "null"]),
+        (["001", "002", "003"], [], ["001", "002", "003"]),
+        (["1", "0", "1.0"], [], ["0", "1"]),
+        (["良い ", "良い", "悪い"], [], ["悪い", "良い"]),
+        (["10", "2", "1"], ["task.kind=classification"], ["1", "2", "10"]),
+        (["Yes", "yes", "no"], ["task.labels=[no,yes]"], ["no", "yes"]),
+    ],
+)
+def test_labels_are_inferred(labels, words, expected, tmp_path):
+    assert labelled(tmp_path, labels, *words).settings.labels == expected
+
+
+def test_scores_are_regression(tmp_path, capsys):
+    assert set(labelled(tmp_path, ["３．５", "1", "-0.25"]).splits["train"].labels) == {3.5, 1, -0.25}
+    assert "this is regression" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["1", "2", "5"], "from 1 to 5, which may be classes or scores"),
+        (["1.5", "2", "3", "n/a"], "line 5: '評価' is 'n/a', but other rows have scores"),
+        (["良い"], r"two or more labels, and has \['良い'\]"),
+        (["OK", "ＯＫ", "NG"], "line 3: the labels 'OK' and 'ＯＫ' differ only in case or width"),
+        (["a", "b", ""], "line 4: '評価' is empty"),
+        ([f"n{n}" for n in range(1001)], "more than 1,000 labels"),
+    ],
+    ids=range(6),
+)
+def test_doubtful_labels_get_a_message(labels, message, tmp_path):
+    with pytest.raises((ConfigError, DataError), match=message):
+        labelled(tmp_path, labels)
+
+
+def test_a_dev_label_that_training_lacks(tmp_path):
+    dev = write_csv(tmp_path / "dev.csv", [("一", "良い"), ("二", "普通")])
+    with pytest.raises(DataError, match=r"dev\.csv, line 3: unknown label '普通'"):
+        load(write_csv(tmp_path / "a.csv", ROWS), f"task.files.dev={dev}")
+
+
+def test_without_a_file_it_says_what_to_set():
+    with pytest.raises(ConfigError, match=r"files\.train=<file>"):
+        jnlu.train(["task=custom"])
+
+
+def test_own_tasks_stand_in_a_plan_beside_built_in_ones(lab):
+    (lab.folder / "mine/task").mkdir(parents=True)
+    for name, rows in (("評判", ROWS), ("点数", [(text[::-1], n / 8) for n, (text, _) in enumerate(ROWS)])):
+        path = write_csv(lab.folder / f"{name}.csv", rows)
+        preset = f"columns: {{text: 本文, label: 評価}}\nfiles: {{train: {path.name}}}"
+        (lab.folder / f"mine/task/{name}.yaml").write_text(preset, encoding="utf-8")
+    result = lab.train("--config-dir", "mine", "task=評判", "curriculum.stages=[jsts,点数+target]")
+    assert {task: list(splits) for task, splits in result.scores.items()} == {"評判": ["dev"], "点数": ["dev"]}
+    assert_same_run(result.folder, jnlu.train([result.folder / "config.yaml"]).folder)
+    card = (result.folder / "model/README.md").read_text(encoding="utf-8")
+    assert "CC BY-SA 4.0" in card
+    assert f"{result.scores['評判']['dev']['accuracy']:.4f}" in card
+    assert str(lab.folder) not in card
