@@ -19,7 +19,7 @@ from jnlu.model.pretrained import Pretrained
 from jnlu.model.settings import ModelSettings
 from jnlu.ranks import Ranks
 from jnlu.tasks.classification import Classification
-from jnlu.text.tokenizer import Tokenizer
+from jnlu.text.tokenizer import Cut, Tokenizer
 from jnlu.training.fit import fit
 from jnlu.training.module import MultiHeadModule
 from jnlu.training.plan import Stage
@@ -63,7 +63,7 @@ def _jnlu(work: Workload, forward: str) -> tuple[Network, Classification]:
 def train_jnlu(work: Workload, forward: str) -> Timing:
     """On a CPU, one epoch's steps after a warm-up. On a GPU, four epochs from the start, compilation included."""
     network, kind = _jnlu(work, forward)
-    rows = dict(zip(kind.inputs, work.columns, strict=True)) | {"label": list(map(str, work.labels))}
+    rows = dict(zip(kind.task.columns.inputs, work.columns, strict=True)) | {"label": list(map(str, work.labels))}
     examples = kind.encode(rows, network.pretrained.tokenizer)
     skipped = 0 if ON_GPU else WARM_UP_STEPS
     steps = len(work.labels) // work.batch_size * (GPU_EPOCHS if ON_GPU else 1) + skipped
@@ -117,9 +117,9 @@ def predict_jnlu(work: Workload, forward: str) -> Timing:
     network.pretrained.tokenizer.cache = False
 
     def predict(columns: list[list[str]]) -> int:
-        tokens, _ = network.pretrained.tokenizer.encode(columns, work.max_length)
-        kind.answers(network.infer("task", tokens))
-        return len(tokens.ids)
+        examples = network.pretrained.tokenizer.encode(columns, Cut(work.max_length))
+        network.infer("task", examples, lambda logits, batch, _: kind.answers(logits, batch, []))
+        return len(examples.tokens.ids)
 
     predict([column[:8] for column in work.columns])
     start = clock()
@@ -153,7 +153,7 @@ def tokenize(work: Workload, stock: bool) -> Timing:
     if stock:
         ids = tokenizer.stock(*work.columns, truncation=True, max_length=work.max_length)["input_ids"]
         return _timing(clock() - start, sum(map(len, ids)))
-    tokens, _ = tokenizer.encode(work.columns, work.max_length)
+    tokens = tokenizer.encode(work.columns, Cut(work.max_length)).tokens
     return _timing(clock() - start, len(tokens.ids))
 
 

@@ -89,4 +89,4 @@ def texts(shape: Shape, rows: int | None, synthetic: bool, overrides: list[str])
     task = load_task(Composer().compose([Override.parse(word) for word in (f"task={shape.task}", *overrides)]).run.task)
     train = task.splits["train"].rows
     chosen = train[rng.permutation(len(train))[:rows].tolist()]
-    return [chosen[name] for name in task.kind.inputs]
+    return [chosen[name] for name in task.settings.columns.inputs]

@@ -81,7 +81,7 @@ def _command(arguments: Sequence[str]) -> None:
     settings = _parse(arguments)
     model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code)
     kind = model.kind(settings.task, settings.columns.model_dump(exclude_none=True))
-    if len(kind.inputs) != len(model.kind(settings.task).inputs):
+    if len(kind.task.columns.inputs) != len(model.kind(settings.task).task.columns.inputs):
         raise ConfigError(f"columns.text_pair is set, but {kind.task.name} was trained on single texts")
     with ExitStack() as stack:
         path = Path(settings.input or Path(stack.enter_context(TemporaryDirectory()), "stdin"))

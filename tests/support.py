@@ -21,6 +21,7 @@ from jnlu.model.hardware import Hardware
 from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
 from jnlu.model.settings import ModelSettings
+from jnlu.text.examples import Examples
 from jnlu.text.tokens import Tokens
 
 CHARACTERS = "犬猫鳥馬魚人花山川海空雨雪風火水木金土日月星がかはをにでのと。"
@@ -58,10 +59,11 @@ def make_network(folder, device="cpu", bf16=False, max_tokens=None, **settings):
     return Network(pretrained, Hardware(torch.device(device), bf16), max_tokens)
 
 
-def random_tokens(lengths, seed=0):
+def random_examples(lengths, seed=0):
     rng = np.random.default_rng(seed)
     segments = np.concatenate([np.arange(length) >= length // 2 for length in lengths]).astype(np.int8)
-    return Tokens(rng.integers(5, 40, sum(lengths)).astype(np.int32), np.array(lengths), segments)
+    tokens = Tokens(rng.integers(5, 40, sum(lengths)).astype(np.int32), np.array(lengths), segments)
+    return Examples(tokens, np.ones(len(lengths), dtype=int))
 
 
 def pairs(task, count, seed):

@@ -36,6 +36,10 @@ class Record:
             raise self.error(f"'{column}' has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
         return text if text.strip() else None
 
+    def has(self, column: str) -> bool:
+        value = self.values.get(fold(column))
+        return value is not None and bool(str(value).strip())
+
     def text(self, column: str) -> str:
         text = self.get(column)
         if text is None and fold(column) in self.values:

@@ -1,5 +1,6 @@
 """What a task's YAML file says."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -52,12 +53,19 @@ class Source(Settings):
 class Columns(Settings):
     text: str = "text"
     text_pair: str | None = None
+    choices: list[str] = []
     label: str = "label"
     id: str | None = None
     #: For one file that holds every split: the column that tells them apart.
     split: str | None = None
     #: For a file without a header: all its columns, in order.
     names: list[str] | None = None
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """The columns that hold a row's texts, by jnlu's names for them."""
+        pair = {"text_pair": self.text_pair} if self.text_pair else {}
+        return {"text": self.text} | pair | {f"choice{number}": name for number, name in enumerate(self.choices)}
 
 
 class HeldOut(Settings):
@@ -87,6 +95,8 @@ class TaskSettings(Settings):
     held_out: HeldOut = HeldOut()
     boilerplate: Literal["drop", "keep"] = "drop"
     max_length: Annotated[int, Field(ge=8)] = 128
+    #: What is read of a longer text. The default is its head.
+    long: Literal["head", "head_tail", "windows"] | None = None
     limit: Count | None = None
     #: Keep only this share of train and dev, from the top of the file.
     first: Annotated[float, Field(gt=0, le=1)] = 1.0

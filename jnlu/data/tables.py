@@ -41,18 +41,29 @@ def read_table(path: Path, required: Sequence[str], names: Sequence[str] | None 
     return _json_array(path) if start == "[" else _json_lines(path)
 
 
+def read_plain(path: Path, columns: Sequence[str]) -> Iterator[Record]:
+    """A row on each line, with tabs between its texts if it has several."""
+    for number, line in enumerate(read_lines(path), 1):
+        if line.strip():
+            texts = line.rstrip("\n").split("\t") if len(columns) > 1 else [line.rstrip("\n")]
+            record = Record(f"{path}, line {number}", dict(zip(map(fold, columns), texts, strict=False)))
+            if len(texts) != len(columns):
+                raise record.error(f"should be {len(columns)} texts with tabs between them")
+            yield record
+
+
 def _json_lines(path: Path) -> Iterator[Record]:
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
-            yield json_record(f"{path}, line {number}", _parse_json(path, line.rstrip("\n"), number))
+            yield json_record(f"{path}, line {number}", parse_json(path, line.rstrip("\n"), number))
 
 
 def _json_array(path: Path) -> Iterator[Record]:
-    for number, item in enumerate(_parse_json(path, "".join(read_lines(path)), 1), 1):
+    for number, item in enumerate(parse_json(path, "".join(read_lines(path)), 1), 1):
         yield json_record(f"{path}, item {number}", item)
 
 
-def _parse_json(path: Path, text: str, first_line: int) -> Any:
+def parse_json(path: Path, text: str, first_line: int) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

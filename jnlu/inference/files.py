@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -11,9 +11,8 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from jnlu.data.encoding import read_lines
 from jnlu.data.records import Record, fold
-from jnlu.data.tables import read_table
+from jnlu.data.tables import read_plain
 from jnlu.errors import MissingColumn
 from jnlu.files import atomic
 from jnlu.inference.trained import TrainedModel
@@ -23,25 +22,14 @@ from jnlu.tasks.kind import Kind
 Writer = Callable[[dict[str, Any]], object]
 
 
-def read_input(path: Path, kind: Kind) -> Iterator[Record]:
-    """A table with the task's columns, or plain text: a row on each line, with a tab between the texts of a pair."""
-    columns = list(kind.inputs.values())
+def read_input(path: Path, kind: Kind) -> Iterable[Record]:
+    """A file as the task's own, or plain text."""
     try:
-        return read_table(path, columns, kind.task.columns.names)
+        return kind.records(path, kind.task.columns, label_optional=True)
     except MissingColumn:
         if path.suffix.lower() not in ("", ".txt"):
             raise
-    return _plain_lines(path, columns)
-
-
-def _plain_lines(path: Path, columns: list[str]) -> Iterator[Record]:
-    for number, line in enumerate(read_lines(path), 1):
-        if line.strip():
-            texts = line.rstrip("\n").split("\t") if len(columns) > 1 else [line.rstrip("\n")]
-            record = Record(f"{path}, line {number}", dict(zip(map(fold, columns), texts, strict=False)))
-            if len(texts) != len(columns):
-                raise record.error("should be two texts with a tab between them")
-            yield record
+    return read_plain(path, list(kind.task.columns.inputs.values()))
 
 
 @contextmanager
@@ -66,7 +54,10 @@ def _csv_writer(file: IO[str]) -> Writer:
 
     def write(row: dict[str, Any]) -> None:
         cells = {name: value for name, value in row.items() if name not in ("probabilities", "truncated")}
-        cells |= {f"p({label})": value for label, value in row.get("probabilities", {}).items()}
+        probabilities = row.get("probabilities", {})
+        named = probabilities.items() if isinstance(probabilities, dict) else enumerate(probabilities)
+        cells |= {f"p({label})": value for label, value in named}
+        cells = {n: json.dumps(v, ensure_ascii=False) if isinstance(v, list) else v for n, v in cells.items()}
         if not header:
             header.extend([*cells, "truncated"])
             table.writerow(map(no_formula, header))
@@ -87,17 +78,16 @@ def predict_file(model: TrainedModel, kind: Kind, path: Path, write: Writer) -> 
 
     # Read once beforehand: a fault in the last line mustn't come to light after an hour.
     has_label = np.fromiter((row["label"] is not None for row in rows()), bool)
-    with_labels, truncated, scored = has_label.any(), 0, []
+    with_labels, truncated = has_label.any(), 0
+    answers, labels = [], []
     console = Console(stderr=True)
+    answered = model.run(kind, rows())
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
-        bar = progress.add_task("Predicting", total=len(has_label))
-        for chunk, logits in model.run(kind, rows()):
-            labelled = [number for number, row in enumerate(chunk) if row["label"] is not None]
-            if labelled:
-                scored.append((logits[labelled], kind.targets([chunk[number]["label"] for number in labelled])))
-            for row, answer in zip(chunk, kind.answers(logits), strict=True):
-                truncated += "truncated" in row
-                write({name: value for name, value in row.items() if with_labels or name != "label"} | answer)
-            progress.advance(bar, len(chunk))
-    scores = kind.scores(*map(np.concatenate, zip(*scored, strict=True))) if scored else {}
-    return {"rows": len(has_label), "truncated": truncated, "labelled": int(has_label.sum()), "scores": scores}
+        for row, answer in progress.track(answered, len(has_label), description="Predicting"):
+            truncated += "truncated" in answer
+            if row["label"] is not None:
+                answers.append({name: value for name, value in answer.items() if name != "probabilities"})
+                labels.append(row["label"])
+            write({name: value for name, value in row.items() if with_labels or name != "label"} | answer)
+    scores = kind.scores(answers, labels) if labels else {}
+    return {"rows": len(has_label), "truncated": truncated, "labelled": len(labels), "scores": scores}

@@ -60,17 +60,25 @@ class TrainedModel:
             raise DataError("predict takes a list of rows, such as ['文。'] or [('文。', '文。')]")
         kind = self.kind(task)
         inputs = (kind.read(_record(kind, number, row)) for number, row in enumerate(rows))
-        return [answer for _, logits in self.run(kind, inputs) for answer in kind.answers(logits)]
+        return [answer for _, answer in self.run(kind, inputs)]
 
-    def run(self, kind: Kind, rows: Iterable[dict[str, Any]]) -> Iterator[tuple[list[dict[str, Any]], np.ndarray]]:
-        """The rows and their logits, a few thousand at a time and in order."""
+    def run(self, kind: Kind, rows: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Each row with its answer, in order. It reads a few thousand rows ahead."""
         rows = iter(rows)
         while chunk := list(islice(rows, CHUNK)):
-            network, tokenizer = self._load(kind)
-            tokens, cut = kind.tokenize({name: [row[name] for row in chunk] for name in kind.inputs}, tokenizer)
-            for number in np.flatnonzero(cut):
-                chunk[number]["truncated"] = True
-            yield chunk, network.infer(kind.task.name, tokens)
+            yield from zip(chunk, self._answers(kind, chunk), strict=True)
+
+    def _answers(self, kind: Kind, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        network, tokenizer = self._load(kind)
+        examples = kind.draw(kind.tokenize({name: [row[name] for row in rows] for name in rows[0]}, tokenizer), seed=0)
+        answers = network.infer(
+            kind.task.name,
+            examples,
+            lambda logits, batch, numbers: kind.answers(logits, batch, [rows[n] for n in numbers]),
+        )
+        for number in np.flatnonzero(examples.by_row["truncated"]):
+            answers[number]["truncated"] = True
+        return answers
 
     def _load(self, kind: Kind) -> tuple[Network, Tokenizer]:
         from jnlu.model.export import add_trained_head
@@ -87,17 +95,17 @@ class TrainedModel:
 
 
 def _record(kind: Kind, number: int, row: Any) -> Record:
-    place = f"rows[{number}]"
+    place, columns = f"rows[{number}]", kind.task.columns.inputs
     if isinstance(row, Mapping):
         # Under the names of the training file's columns, or under jnlu's own.
-        return json_record(
-            place, {column: row[name] for name, column in kind.inputs.items() if name in row} | dict(row)
-        )
+        renamed = {column: row[name] for name, column in columns.items() if name in row}
+        renamed |= dict(zip(kind.task.columns.choices, row.get("choices", ()), strict=False))
+        return json_record(place, renamed | dict(row))
     texts = list(row) if isinstance(row, Iterable) and not isinstance(row, str) else [row]
-    if len(texts) != len(kind.inputs) or not all(isinstance(text, str) for text in texts):
-        wanted = "a text" if len(kind.inputs) == 1 else "a pair of texts"
+    if len(texts) != len(columns) or not all(isinstance(text, str) for text in texts):
+        wanted = {1: "a text", 2: "a pair of texts"}.get(len(columns), f"a question and {len(columns) - 1} choices")
         raise DataError(f"{place}: {kind.task.name} takes {wanted} in each row, not {str(row)[:100]!r}")
-    return json_record(place, dict(zip(kind.inputs.values(), texts, strict=True)))
+    return json_record(place, dict(zip(columns.values(), texts, strict=True)))
 
 
 def load(

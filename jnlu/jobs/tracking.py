@@ -10,6 +10,7 @@ from typing import Any
 from jnlu.files import read_jsonl
 from jnlu.folders import RunFolder, state_after
 from jnlu.reports.describe import describe
+from jnlu.reports.runs import class_names
 from jnlu.terminal import say
 from jnlu.training.settings import RunSettings
 
@@ -137,7 +138,7 @@ class Tracker:
                 if task == metrics["task"]:
                     self.run.summary[f"final/{split}/score"] = scores[metrics["main_metric"][task]]
                 rows = [row for row in read_jsonl(self.folder.predictions(task, split)) if row["scored"]]
-                if labels := list(rows[0].get("probabilities", ())):
+                if labels := class_names(rows[0]):
                     gold, predicted = ([labels.index(row[key]) for row in rows] for key in ("label", "prediction"))
                     charts[f"confusion/{split}/{task}"] = wandb.plot.confusion_matrix(
                         y_true=gold, preds=predicted, class_names=labels, title=f"{task} {split}"

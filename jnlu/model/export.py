@@ -29,7 +29,12 @@ def export(
         weights, prefix = model.state_dict(), f"{model.base_model_prefix}."
         head = {name: tensor for name, tensor in weights.items() if not name.startswith(prefix)}
         pooler = {name: tensor for name, tensor in weights.items() if name.startswith(f"{prefix}pooler.")}
-        save_file(pooler | head, _head_file(folder, task))
+        # A language-model head shares the embedding table, and has two names for its bias.
+        table = model.get_input_embeddings().weight.data_ptr()
+        own = {
+            tensor.data_ptr(): (name, tensor) for name, tensor in (pooler | head).items() if tensor.data_ptr() != table
+        }
+        save_file(dict(own.values()), _head_file(folder, task))
         if task == target:
             with without_load_report():
                 model.save_pretrained(folder, state_dict=weights | finish_head(head))

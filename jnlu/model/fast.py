@@ -27,17 +27,24 @@ def has_fast_path(config: Any) -> bool:
     return config.model_type in ARCHITECTURES and absolute and not own_code and not getattr(config, "is_decoder", False)
 
 
-def fast_forward(model: Any, tokens: Tokens, first_only: bool, fused: bool = False, compiled: bool = False) -> Any:
-    """What the stock model returns for these rows. Its head runs as it is; only its encoder's pass is replaced."""
-    encoder = model.base_model
+def fast_forward(
+    model: Any, tokens: Tokens, read: np.ndarray | None, fused: bool = False, compiled: bool = False
+) -> Any:
+    """The stock model's output, as if each token in `read`, or else each sequence's first, were a sequence of its own.
+
+    Its head runs as it is; only its encoder's pass is replaced.
+    """
+    encoder, first_only = model.base_model, read is None
     hidden = _encode(encoder, tokens, first_only, fused, _compiled_layer() if compiled else _layer)
+    hidden = (hidden[: len(tokens)] if read is None else hidden[to_device(read, hidden.device)])[:, None]
     # A head on one token is cheap in fp32, and in bf16 its scores would have three digits.
     with torch.autocast(hidden.device.type, enabled=False) if first_only else nullcontext():
         pooled = encoder.pooler(hidden) if encoder.pooler is not None else None
         output = BaseModelOutputWithPoolingAndCrossAttentions(last_hidden_state=hidden, pooler_output=pooled)
         encoder.forward = lambda *_, **__: output
         try:
-            return model()
+            # A multiple-choice head takes its number of choices from this shape.
+            return model(input_ids=hidden.new_zeros((len(hidden), 1, 1), dtype=torch.long))
         finally:
             del encoder.forward
 
@@ -62,10 +69,7 @@ def _encode(encoder: Any, tokens: Tokens, first_only: bool, fused: bool, layer_p
         recompute = layer.gradient_checkpointing and layer.training
         run = partial(checkpoint, layer_pass, use_reentrant=False) if recompute else layer_pass
         hidden = run(layer, hidden, layout, firsts if layer is layers[-1] else None)
-
-    if first_only:
-        return hidden[: len(tokens), None]
-    return hidden[to_device(tokens.padded(np.arange(len(tokens.ids)), fill=0), device)]
+    return hidden
 
 
 def _layer(layer: Any, hidden: Tensor, layout: Layout, only: Tensor | None) -> Tensor:

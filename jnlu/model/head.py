@@ -10,14 +10,17 @@ class Head:
     auto_class: str
     #: Changes to the pretrained config.
     config: dict[str, Any] = field(default_factory=dict)
-    #: It reads only each row's first token, so the last layer can skip the others.
+    #: It reads only each sequence's first token, so the last layer can skip the others. Any other head reads all
+    #: tokens, or those that `Examples.by_token["read"]` marks.
     first_token_only: bool = False
+    #: Its output's fields, which become the columns of the logits if there are several.
+    outputs: tuple[str, ...] = ("logits",)
+
+
+def label_config(labels: list[str]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(labels)), "label2id": {label: number for number, label in enumerate(labels)}}
 
 
 def sequence_head(labels: list[str], problem_type: str) -> Head:
-    config = {
-        "id2label": dict(enumerate(labels)),
-        "label2id": {label: number for number, label in enumerate(labels)},
-        "problem_type": problem_type,
-    }
+    config = label_config(labels) | {"problem_type": problem_type}
     return Head("AutoModelForSequenceClassification", config, first_token_only=True)

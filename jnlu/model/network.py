@@ -1,10 +1,9 @@
 """One encoder under any number of task heads."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +18,10 @@ from jnlu.model.hardware import MAX_TOKENS, Hardware
 from jnlu.model.head import Head
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import ALONE, Ranks
+from jnlu.text.examples import Examples
 from jnlu.text.tokens import Tokens
+
+T = TypeVar("T")
 
 
 class Network(nn.Module):
@@ -57,34 +59,49 @@ class Network(nn.Module):
         self.heads[task] = head
         self.models.append(model.to(self.hardware.device))
 
-    def forward(self, task: str, tokens: Tokens) -> Any:
-        """The stock model's output. The caller sets autocast."""
-        model, device = self.model(task), self.hardware.device
+    def forward(self, task: str, examples: Examples) -> Tensor:
+        """Logits in fp32: a row for each sequence, or for each token that the head reads. The caller sets autocast."""
+        model, head, tokens, device = self.model(task), self.heads[task], examples.tokens, self.hardware.device
+        read = (
+            None if head.first_token_only else np.flatnonzero(examples.by_token.get("read", np.ones(len(tokens.ids))))
+        )
         if self.fast:
             on_gpu = device.type == "cuda"
-            compiled = on_gpu and self.pretrained.settings.compile
-            return fast_forward(model, tokens, self.heads[task].first_token_only, fused=on_gpu, compiled=compiled)
+            output = fast_forward(
+                model, tokens, read, fused=on_gpu, compiled=on_gpu and self.pretrained.settings.compile
+            )
+        else:
+            output = model(**self._padded(model, tokens))
+        logits = torch.stack([output[name] for name in head.outputs], -1) if len(head.outputs) > 1 else output.logits
+        logits = logits.flatten(end_dim=-2)
+        if read is not None and not self.fast:
+            logits = logits[to_device(np.flatnonzero(tokens.mask())[read], device)]
+        return logits.float()
+
+    def _padded(self, model: Any, tokens: Tokens) -> dict[str, Tensor]:
         inputs = {"input_ids": tokens.padded(tokens.ids, self.padding_id), "attention_mask": tokens.mask().astype(int)}
         takes_segments = "token_type_ids" in inspect.signature(model.forward).parameters
         if takes_segments and getattr(model.config, "type_vocab_size", 0) > 1:
             inputs["token_type_ids"] = tokens.padded(tokens.segments, 0)
-        return model(**{name: to_device(array, device) for name, array in inputs.items()})
+        if type(model).__name__.endswith("ForMultipleChoice"):
+            # Each sequence goes in as a question with one choice.
+            inputs = {name: array[:, None] for name, array in inputs.items()}
+        return {name: to_device(array, self.hardware.device) for name, array in inputs.items()}
 
     @property
     def padding_id(self) -> int:
         return self.model(next(iter(self.heads))).config.pad_token_id or 0
 
-    def passes(self, lengths: np.ndarray) -> list[np.ndarray]:
-        """Row numbers, longest first, cut into forward passes that keep to the token budget."""
-        order = np.argsort(-lengths, kind="stable")
-        totals = np.concatenate([[0], np.cumsum(lengths[order])])
+    def passes(self, examples: Examples) -> list[np.ndarray]:
+        """Row numbers, longest first, cut into forward passes that keep to the token budget unless one row doesn't."""
+        longest = np.maximum.reduceat(examples.tokens.lengths, examples.starts)
+        order = np.argsort(-longest, kind="stable")
+        # The fast path pays for its tokens, and the stock one for sequences as long as the pass's first.
+        totals = np.concatenate([[0], np.cumsum((examples.sizes if self.fast else examples.counts)[order])])
         passes, start = [], 0
         while start < len(order):
-            if self.fast:
-                end = int(np.searchsorted(totals, totals[start] + self.max_tokens, side="right")) - 1
-            else:
-                end = start + self.max_tokens // int(lengths[order[start]])
-            end = max(end, start + 1)
+            budget = self.max_tokens if self.fast else self.max_tokens // longest[order[start]]
+            end = max(start + 1, int(np.searchsorted(totals, totals[start] + budget, side="right")) - 1)
             passes.append(order[start:end])
             start = end
         return passes
@@ -101,19 +118,28 @@ class Network(nn.Module):
                 "passes, with the same gradient. trainer.gradient_checkpointing=true helps too."
             ) from error
 
-    @torch.no_grad()
-    def infer(self, task: str, tokens: Tokens, ranks: Ranks = ALONE) -> np.ndarray:
-        """The logits without dropout, in the rows' order. Ranks share out the passes, so each row is run once."""
-        passes = self.passes(tokens.lengths)
-        shares = [passes[rank :: ranks.count] for rank in range(ranks.count)]
+    def infer(
+        self,
+        task: str,
+        examples: Examples,
+        read_out: Callable[[Tensor, Examples, np.ndarray], list[T]],
+        ranks: Ranks = ALONE,
+    ) -> list[T]:
+        """What `read_out(logits, examples, row numbers)` makes of each row, without dropout and in the rows' order.
+
+        Ranks share out the passes, so each row is run once.
+        """
+        found: dict[int, T] = {}
         was_training = self.training
         self.eval()
         # Inside one autocast block, the weights are cast only once.
-        with self.memory_advice(), self.hardware.autocast():
-            logits = [self(task, tokens.take(rows)).logits for rows in shares[ranks.rank]]
+        with torch.no_grad(), self.memory_advice(), self.hardware.autocast():
+            for rows in self.passes(examples)[ranks.rank :: ranks.count]:
+                batch = examples.take(rows)
+                found.update(zip(rows.tolist(), read_out(self(task, batch).cpu(), batch, rows), strict=True))
         self.train(was_training)
-        gathered = ranks.gather([part.float().cpu().numpy() for part in logits])
-        return np.concatenate([*chain(*gathered)])[np.argsort(np.concatenate([*chain(*shares)]))]
+        found = {row: value for share in ranks.gather(found) for row, value in share.items()}
+        return [found[row] for row in range(len(examples))]
 
     @contextmanager
     def only_rows(self, ids: np.ndarray) -> Iterator[ActiveRows | None]:

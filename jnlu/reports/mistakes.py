@@ -9,14 +9,14 @@ import numpy as np
 from jnlu.metrics import METRICS, confusion
 from jnlu.reports.comparison import Line
 from jnlu.reports.groups import Group
-from jnlu.reports.runs import Run
+from jnlu.reports.runs import Run, class_names
 from jnlu.reports.tables import Table
 
 EXAMPLES = 20
 MAX_EXAMPLE_CHARACTERS = 300
 # A larger matrix can't be read.
 MAX_LABELS = 30
-NOT_INPUTS = ("id", "label", "prediction", "probabilities", "key", "in_training_data", "scored")
+NOT_INPUTS = ("id", "label", "prediction", "probabilities", "start", "end", "key", "in_training_data", "scored")
 
 
 def confusion_table(group: Group, split: str) -> Table | None:
@@ -37,21 +37,37 @@ def worst_rows(run: Run, split: str) -> Table:
     """The most confident mistakes, or the largest errors."""
 
     def badness(row: dict[str, Any]) -> float:
-        if "probabilities" in row:
-            return row["probabilities"][row["prediction"]]
-        return abs(row["prediction"] - row["label"]) if isinstance(row["label"], float) else 0
+        if class_names(row):
+            return (row["prediction"] != row["label"]) * row["probabilities"][row["prediction"]]
+        if isinstance(row["label"], float):
+            return abs(row["prediction"] - row["label"])
+        if row["prediction"] == row["label"] or run.metric not in METRICS:
+            return 0
+        return 1 - METRICS[run.metric](*(np.fromiter([row[name]], object) for name in ("label", "prediction")))
 
-    wrong = sorted((row for row in run.rows(split) if row["prediction"] != row["label"]), key=badness, reverse=True)
+    wrong = sorted(filter(badness, run.rows(split)), key=badness, reverse=True)
     return _examples(f"The worst errors on {split}, seed {run.seed}", wrong, ["label", "prediction"])
 
 
 def _examples(title: str, rows: list[dict[str, Any]], answers: list[str]) -> Table:
     inputs = [name for name in (rows[0] if rows else ()) if name not in NOT_INPUTS]
-    cells = [[row["id"], *(_shortened(row[n]) for n in inputs), *map(row.get, answers)] for row in rows[:EXAMPLES]]
+    cells = [
+        [row["id"], *(_shortened(row[n]) for n in inputs), *(_shortened(row[n]) for n in answers)]
+        for row in rows[:EXAMPLES]
+    ]
     return Table(title, ["id", *inputs, *answers], cells)
 
 
-def _shortened(value: object) -> str:
+def _shortened(value: object) -> object:
+    if isinstance(value, float):
+        return value
+    if isinstance(value, list):
+        # Choices, answers or entities.
+        parts = (
+            item if isinstance(item, str) else " ".join(str(item[n]) for n in ("text", "type") if n in item)
+            for item in value
+        )
+        value = " / ".join(dict.fromkeys(parts))
     text = str(value)
     return text if len(text) <= MAX_EXAMPLE_CHARACTERS else text[:MAX_EXAMPLE_CHARACTERS] + "…"
 

@@ -18,6 +18,11 @@ from jnlu.metrics import METRICS
 from jnlu.reports.describe import describe
 
 
+def class_names(row: dict[str, Any]) -> list[str]:
+    """Of a prediction whose classes are the same in every row."""
+    return list(row["probabilities"]) if isinstance(row.get("probabilities"), dict) else []
+
+
 @dataclass(frozen=True)
 class Predictions:
     """The scored rows of one split, without their texts."""
@@ -31,7 +36,7 @@ class Predictions:
 
     @staticmethod
     def of(rows: list[dict[str, Any]]) -> Predictions:
-        labels = list(rows[0].get("probabilities", ()))
+        labels = class_names(rows[0])
         numbers = {label: number for number, label in enumerate(labels)}
         gold, predicted = (
             np.array([numbers[row[name]] for row in rows])
@@ -49,7 +54,9 @@ class Predictions:
 
     @cached_property
     def _numbers(self) -> tuple[np.ndarray, np.ndarray]:
-        return (self.gold, self.predicted) if self.labels else (self.gold.astype(float), self.predicted.astype(float))
+        if isinstance(self.gold[0], float):
+            return self.gold.astype(float), self.predicted.astype(float)
+        return self.gold, self.predicted
 
     def score(self, metric: str, rows: np.ndarray) -> float:
         gold, predicted = self._numbers
@@ -58,7 +65,7 @@ class Predictions:
     @property
     def collapsed(self) -> bool:
         """One answer for every row, where the right answers differ."""
-        return bool(np.all(self.predicted == self.predicted[0]) and np.any(self.gold != self.gold[0]))
+        return all(one == self.predicted[0] for one in self.predicted) and any(one != self.gold[0] for one in self.gold)
 
 
 @dataclass

@@ -10,6 +10,7 @@ from jnlu.errors import MissingFile, SetupError
 from jnlu.model.pretrained import find_tokenizer
 from jnlu.model.settings import ModelSettings
 from jnlu.tasks.kind import Kind
+from jnlu.tasks.registry import make_kind
 from jnlu.tasks.task import Split, load_task
 from jnlu.terminal import say, show_table
 from jnlu.text.tokenizer import Tokenizer
@@ -58,10 +59,7 @@ def _shared(split: Split, other: Split) -> int:
 
 
 def _lengths(kind: Kind, split: Split, tokenizer: Tokenizer) -> list[int]:
-    tokens, _ = tokenizer.encode([split.rows[name] for name in kind.inputs], UNTRUNCATED)
-    limit = kind.task.max_length
-    return [
-        *np.percentile(tokens.lengths, PERCENTILES, method="higher").tolist(),
-        limit,
-        int(sum(tokens.lengths > limit)),
-    ]
+    """Of each row's longest sequence."""
+    whole = make_kind(kind.task.model_copy(update={"max_length": UNTRUNCATED})).tokenize(split.rows, tokenizer)
+    lengths, limit = np.maximum.reduceat(whole.tokens.lengths, whole.starts), kind.task.max_length
+    return [*np.percentile(lengths, PERCENTILES, method="higher").tolist(), limit, int(sum(lengths > limit))]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError, suggest
 from jnlu.model.head import Head, sequence_head
-from jnlu.tasks.kind import Kind
+from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.tensors import beside, cross_entropy, pooled, probabilities
+from jnlu.text.examples import Examples
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 class Classification(Kind):
     metric_names = ("accuracy", "macro_f1", "mcc")
+    takes = ("class_weights", "long", "columns.text_pair")
 
     def __init__(self, task: TaskSettings) -> None:
         super().__init__(task)
@@ -40,7 +43,7 @@ class Classification(Kind):
             raise record.error(f"unknown label {value[:100]!r}. {suggest(value, self.labels)}"[:500])
         return label
 
-    def stratum(self, row: Mapping[str, Any]) -> object:
+    def stratum(self, row: Row) -> object:
         return row["label"]
 
     def fit(self, labels: Sequence[str]) -> None:
@@ -50,32 +53,28 @@ class Classification(Kind):
             weights = {label: len(labels) / (len(counts) * count) for label, count in counts.items()}
         self.state = {"class_weights": [weights.get(label, 1.0) for label in self.labels]}
 
-    def targets(self, labels: Sequence[str]) -> np.ndarray:
+    def as_array(self, labels: Sequence[str]) -> np.ndarray:
         numbers = {label: number for number, label in enumerate(self.labels)}
         return np.array([numbers[label] for label in labels])
+
+    def add_targets(self, examples: Examples, rows: Rows) -> Examples:
+        return examples.adding({"class": self.as_array(rows["label"][:])})
 
     def head(self) -> Head:
         return sequence_head(self.labels, "single_label_classification")
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        from torch.nn.functional import cross_entropy
+    def losses(self, logits: Tensor, examples: Examples) -> Tensor:
+        losses = cross_entropy(pooled(logits, examples.counts), examples.by_row["class"])
+        return losses * beside(logits, self.loss_weights(examples))
 
-        weights = logits.new_tensor(self.state["class_weights"]) if self.task.class_weights else None
-        return cross_entropy(logits, targets, weights, reduction="sum")
+    def loss_weights(self, examples: Examples) -> np.ndarray:
+        return np.array(self.state["class_weights"], float)[examples.by_row["class"]]
 
-    def loss_weight(self, targets: np.ndarray) -> float:
-        return float(np.take(self.state["class_weights"], targets).sum())
-
-    def predicted(self, logits: np.ndarray) -> np.ndarray:
-        return logits.argmax(-1)
-
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        from scipy.special import softmax
-
-        probabilities = softmax(logits.astype(float), axis=-1).round(8).tolist()
+    def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]:
+        logits = pooled(logits, examples.counts)
         return [
             {"prediction": self.labels[choice], "probabilities": dict(zip(self.labels, row, strict=True))}
-            for choice, row in zip(self.predicted(logits), probabilities, strict=True)
+            for choice, row in zip(logits.argmax(-1).tolist(), probabilities(logits), strict=True)
         ]
 
     def summarise(self, labels: Sequence[str]) -> str:

@@ -19,6 +19,8 @@ def is_open(task: TaskSettings) -> bool:
 
 
 def infer(task: TaskSettings, records: Iterable[Record]) -> TaskSettings:
+    if task.kind == "auto" and task.columns.choices:
+        return task.model_copy(update={"kind": "multiple_choice"})
     if task.labels:
         return task.model_copy(update={"kind": "classification"})
     column, unwanted = task.columns.label, set(map(fold, task.skip_labels))

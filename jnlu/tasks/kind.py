@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,115 +13,125 @@ import numpy as np
 
 from jnlu.data.overlap import row_key
 from jnlu.data.records import Record, fold
-from jnlu.data.settings import TaskSettings
+from jnlu.data.settings import Columns, TaskSettings
+from jnlu.data.tables import read_table
 from jnlu.errors import ConfigError, suggest
 from jnlu.files import sha256
 from jnlu.metrics import METRICS
 from jnlu.model.head import Head
-from jnlu.text.tokenizer import Tokenizer
-from jnlu.text.tokens import Tokens
+from jnlu.text.examples import Examples
+from jnlu.text.tokenizer import Cut, Tokenizer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 #: Columns by name: a `datasets.Dataset`, or a plain mapping of lists.
 Rows = Any
-
-
-@dataclass(frozen=True)
-class Examples:
-    tokens: Tokens
-    #: What the loss needs for each row; None for a split without labels.
-    targets: np.ndarray | None
-    truncated: int = 0
+#: `id`, the inputs and `label`.
+Row = Mapping[str, Any]
+#: `prediction`, and whatever else the user should see.
+Answer = dict[str, Any]
 
 
 class Kind(ABC):
-    """The defaults here serve any kind that gives one answer for a text or a pair."""
-
     #: The first is the default for `task.metric`.
     metric_names: ClassVar[tuple[str, ...]]
+    #: Those of the settings in `OPTIONAL` that it uses. It refuses the others, and so ignores none.
+    takes: ClassVar[tuple[str, ...]] = ()
+    OPTIONAL = ("class_weights", "long", "columns.text_pair", "columns.choices")
 
     def __init__(self, task: TaskSettings) -> None:
         self.task = task
         self.metric = task.metric or self.metric_names[0]
         if self.metric not in self.metric_names:
             raise ConfigError(f"{task.name} has no metric '{self.metric}'. {suggest(self.metric, self.metric_names)}")
-        #: Each input's name in a row, and its column in the file.
-        self.inputs = {"text": task.columns.text}
-        if task.columns.text_pair:
-            self.inputs["text_pair"] = task.columns.text_pair
+        for name in self.OPTIONAL:
+            if name not in self.takes and attrgetter(name)(task):
+                raise ConfigError(f"tasks.{task.name}.{name} is set, but a task of its kind has no use for it")
+        if task.long and task.columns.text_pair:
+            raise ConfigError(f"tasks.{task.name}.long is for single texts, not pairs")
         #: What `fit` learned. It is saved with the model, so JSON must be able to hold it.
         self.state: dict[str, Any] = {}
 
-    def row(self, record: Record, number: int, label_optional: bool) -> dict[str, Any]:
-        columns = self.task.columns
-        row_id = record.get(columns.id or "id") or str(number)
-        label = None if label_optional and record.get(columns.label) is None else self.read_label(record)
-        return {"id": row_id, **self.read(record), "label": label}
+    # From a file to rows.
+
+    @classmethod
+    def records(cls, path: Path, columns: Columns, label_optional: bool) -> Iterable[Record]:
+        return read_table(path, [*columns.inputs.values(), *[columns.label] * (not label_optional)], columns.names)
 
     def skips(self, record: Record) -> bool:
         label = record.get(self.task.columns.label) if self.task.skip_labels else None
         return label is not None and fold(label).removesuffix(".0") in map(fold, self.task.skip_labels)
 
+    def row(self, record: Record, number: int, label_optional: bool) -> dict[str, Any]:
+        row = {"id": record.get(self.task.columns.id or "id") or str(number), **self.read(record)}
+        unlabelled = label_optional and not record.has(self.task.columns.label)
+        return row | {"label": None if unlabelled else self.read_label(record)}
+
     def read(self, record: Record) -> dict[str, Any]:
         """A row's inputs."""
-        return {name: record.text(column) for name, column in self.inputs.items()}
+        return {name: record.text(column) for name, column in self.task.columns.inputs.items()}
 
     @abstractmethod
     def read_label(self, record: Record) -> Any:
         """A row's label, as the user would name it."""
 
-    def key(self, row: Mapping[str, Any]) -> int:
+    def key(self, row: Row) -> int:
         """Rows with one key count as the same, for the overlap guard and for splits."""
-        return row_key(*(row[name] for name in self.inputs))
+        return row_key(*(row[name] for name in self.task.columns.inputs))
 
-    def stratum(self, row: Mapping[str, Any]) -> object:
+    def stratum(self, row: Row) -> object:
         """The group whose share a split keeps."""
         return None
 
-    @abstractmethod
-    def fit(self, labels: Sequence[Any]) -> None:
+    def fit(self, labels: Sequence[Any]) -> None:  # noqa: B027 (most kinds learn nothing)
         """Learns `state` from the training rows' labels."""
 
-    def tokenize(self, rows: Rows, tokenizer: Tokenizer) -> tuple[Tokens, np.ndarray]:
-        """The tokens, and which rows were truncated."""
-        return tokenizer.encode([rows[name] for name in self.inputs], self.task.max_length)
+    # From rows to examples.
 
-    def encode(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
-        tokens, truncated = self.tokenize(rows, tokenizer)
-        labels = rows["label"][:]
-        return Examples(tokens, None if labels[0] is None else self.targets(labels), int(truncated.sum()))
+    def tokenize(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
+        texts = [rows[name] for name in self.task.columns.inputs]
+        return tokenizer.encode(texts, Cut(self.task.max_length, self.task.long or "head"))
 
     @abstractmethod
-    def targets(self, labels: Sequence[Any]) -> np.ndarray:
-        """The labels as numbers."""
+    def add_targets(self, examples: Examples, rows: Rows) -> Examples:
+        """Adds what `losses` needs. `by_row["unalignable"]` may mark rows whose label the tokens can't give."""
+
+    def encode(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
+        examples = self.tokenize(rows, tokenizer)
+        return examples if rows["label"][0] is None else self.add_targets(examples, rows)
+
+    def draw(self, examples: Examples, seed: int) -> Examples:
+        """What is random anew in each step, such as masks."""
+        return examples
+
+    # From logits to losses, answers and scores.
 
     @abstractmethod
     def head(self) -> Head: ...
 
     @abstractmethod
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """Summed over the rows, so that the parts of a split batch add up."""
+    def losses(self, logits: Tensor, examples: Examples) -> Tensor:
+        """One for each row. A batch's loss is their sum over that of `loss_weights`, however it is split."""
 
-    def loss_weight(self, targets: np.ndarray) -> float:
-        """What the summed loss of these rows is divided by."""
-        return len(targets)
-
-    @abstractmethod
-    def predicted(self, logits: np.ndarray) -> np.ndarray:
-        """The model's choice for each row, in the form of `targets`."""
-
-    def scores(self, logits: np.ndarray, targets: np.ndarray) -> dict[str, float]:
-        predicted = self.predicted(logits)
-        return {name: METRICS[name](targets, predicted) for name in self.metric_names}
+    def loss_weights(self, examples: Examples) -> np.ndarray:
+        return np.ones(len(examples))
 
     @abstractmethod
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        """For each row its `prediction`, and whatever else the user should see."""
+    def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]: ...
+
+    def scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> dict[str, float]:
+        gold, predicted = self.as_array(labels), self.as_array([answer["prediction"] for answer in answers])
+        return {name: METRICS[name](gold, predicted) for name in self.metric_names}
+
+    def as_array(self, labels: Sequence[Any]) -> np.ndarray:
+        """Labels or predictions, as its metrics take them."""
+        return np.fromiter(labels, object)
+
+    # For the cache, the audit and the export.
 
     def identity(self) -> list[Any]:
-        """All about the kind that affects training, for the stage cache. A user's own kind brings its own code."""
+        """All about the kind that affects training. A user's own kind brings its own code."""
         files = [getattr(sys.modules[kind.__module__], "__file__", None) for kind in type(self).__mro__]
         code = [sha256(Path(file)) for file in files if file and Path(file).is_file()]
         return [self.task.name, self.task.kind, self.metric, self.state, code]

@@ -9,6 +9,10 @@ from jnlu.tasks.kind import Kind
 KINDS = {
     "classification": "jnlu.tasks.classification.Classification",
     "regression": "jnlu.tasks.regression.Regression",
+    "multiple_choice": "jnlu.tasks.multiple_choice.MultipleChoice",
+    "span_extraction": "jnlu.tasks.span_extraction.SpanExtraction",
+    "tagging": "jnlu.tasks.tagging.Tagging",
+    "masked_lm": "jnlu.tasks.masked_lm.MaskedLM",
 }
 
 

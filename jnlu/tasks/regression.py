@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jnlu.data.records import Record, fold
-from jnlu.data.settings import TaskSettings
-from jnlu.errors import ConfigError
 from jnlu.model.head import Head, sequence_head
-from jnlu.tasks.kind import Kind
+from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.tensors import beside, pooled
+from jnlu.text.examples import Examples
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,11 +24,7 @@ if TYPE_CHECKING:
 
 class Regression(Kind):
     metric_names = ("pearson_spearman", "pearson", "spearman", "mse")
-
-    def __init__(self, task: TaskSettings) -> None:
-        super().__init__(task)
-        if task.class_weights:
-            raise ConfigError(f"class_weights is set, but {task.name} is a regression task")
+    takes = ("long", "columns.text_pair")
 
     def read_label(self, record: Record) -> float:
         value = record.text(self.task.columns.label)
@@ -43,21 +39,21 @@ class Regression(Kind):
     def fit(self, labels: Sequence[float]) -> None:
         self.state = {"mean": float(np.mean(labels)), "std": float(np.std(labels)) or 1.0}
 
-    def targets(self, labels: Sequence[float]) -> np.ndarray:
+    def as_array(self, labels: Sequence[float]) -> np.ndarray:
         return np.array(labels, dtype=float)
+
+    def add_targets(self, examples: Examples, rows: Rows) -> Examples:
+        return examples.adding({"score": (self.as_array(rows["label"][:]) - self.state["mean"]) / self.state["std"]})
 
     def head(self) -> Head:
         return sequence_head(["score"], "regression")
 
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        standardised = ((targets - self.state["mean"]) / self.state["std"]).to(logits.dtype)
-        return (logits[:, 0] - standardised).square().sum()
+    def losses(self, logits: Tensor, examples: Examples) -> Tensor:
+        return (pooled(logits, examples.counts)[:, 0] - beside(logits, examples.by_row["score"])).square()
 
-    def predicted(self, logits: np.ndarray) -> np.ndarray:
-        return logits[:, 0].astype(float) * self.state["std"] + self.state["mean"]
-
-    def answers(self, logits: np.ndarray) -> list[dict[str, Any]]:
-        return [{"prediction": score} for score in self.predicted(logits).tolist()]
+    def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]:
+        scores = pooled(logits, examples.counts)[:, 0].tolist()
+        return [{"prediction": score * self.state["std"] + self.state["mean"]} for score in scores]
 
     def summarise(self, labels: Sequence[float]) -> str:
         return f"mean {np.mean(labels):.2f}, sd {np.std(labels):.2f}, from {min(labels):g} to {max(labels):g}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -16,7 +16,6 @@ from jnlu.data.records import Record, fold
 from jnlu.data.settings import SCORED_SPLITS, SPLITS, HeldOut, TaskSettings
 from jnlu.data.sources import DataFile, locate
 from jnlu.data.splits import assign_splits
-from jnlu.data.tables import read_table
 from jnlu.errors import ConfigError, DataError
 from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind, Rows
@@ -80,7 +79,7 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
 @lru_cache(maxsize=16)
 def _inferred(settings: str, file: DataFile) -> TaskSettings:
     task = TaskSettings.model_validate_json(settings)
-    return infer(task, _records(task, "train", file))
+    return infer(task, _records(Kind.records, task, "train", file))
 
 
 @lru_cache(maxsize=16)
@@ -94,7 +93,7 @@ def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
         records: Iterable[Record] = [record for record in articles if record.get(task.columns.text)]
         skipped["empty"] = sum(not record.get(task.columns.text) for record in articles)
     else:
-        records = _records(task, part, file)
+        records = _records(kind.records, task, part, file)
     rows = _rows(kind, records, skipped, labels_optional=part == "test")
     keys = np.array([kind.key(row) for row in rows], dtype=np.int64)
     whole = Split(_dataset(rows), keys, dict(+skipped))
@@ -108,14 +107,12 @@ def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
     return {split: replace(own, skipped=whole.skipped if split == "train" else {}) for split, own in cut.items()}
 
 
-def _records(task: TaskSettings, split: str, file: DataFile) -> Iterable[Record]:
-    columns = task.columns
+def _records(read: Callable[..., Iterable[Record]], task: TaskSettings, split: str, file: DataFile) -> Iterable[Record]:
     if file.path.is_dir():
-        return read_class_folders(file.path, columns)
+        return read_class_folders(file.path, task.columns)
     # A test file may come without its labels.
-    required = [columns.text, columns.text_pair, columns.label if split != "test" else None]
-    records = read_table(file.path, list(filter(None, required)), columns.names)
-    return _of_split(list(records), task, split) if columns.split else records
+    records = read(file.path, task.columns, label_optional=split == "test")
+    return _of_split(list(records), task, split) if task.columns.split else records
 
 
 def _of_split(records: list[Record], task: TaskSettings, split: str) -> list[Record]:

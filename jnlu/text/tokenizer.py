@@ -5,21 +5,35 @@ from contextlib import suppress
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from jnlu.cache import cache_root, code_digest, mark_used
 from jnlu.errors import SetupError
 from jnlu.files import atomic, digest, sha256
+from jnlu.text.examples import Arrays, Examples
 from jnlu.text.mecab import MecabSplitter
 from jnlu.text.settings import TokenizerSettings
 from jnlu.text.stock import StockSplitter, load_stock
-from jnlu.text.tokens import Tokens, spans
+from jnlu.text.tokens import Tokens, positions
 
 # Rows tokenised at a time, which bounds the memory of Python's lists.
 CHUNK = 4096
 # Less text than this is tokenised sooner than it is read from the cache.
 MIN_CACHED_CHARACTERS = 20_000
+
+
+class Cut(NamedTuple):
+    """What becomes of a row that is too long."""
+
+    max_length: int
+    #: `head_tail` keeps a quarter from the start and the rest from the end. `windows` keeps all, in several sequences.
+    long: Literal["head", "head_tail", "windows"] = "head"
+    #: The share of a window that the next one repeats.
+    overlap: float = 0
+    #: Give each token of the last text its `offsets` in the raw text and its `place` in it, and the others -1.
+    offsets: bool = False
 
 
 class Tokenizer:
@@ -36,29 +50,23 @@ class Tokenizer:
             [settings.dictionary, settings.segmenter, version("transformers"), version("tokenizers"), code_digest()],
         )
 
-    def offsets(self, text: str) -> list[tuple[int, int]]:
-        """For each token of the text, without special tokens, its span in the raw text."""
-        return self.splitter.offsets(text)
+    def encode(self, columns: Sequence[Sequence[str]], cut: Cut) -> Examples:
+        """One column of texts, or two as pairs. `by_row["truncated"]` tells which rows lost tokens."""
+        chunks = ([column[start : start + CHUNK] for column in columns] for start in range(0, len(columns[0]), CHUNK))
+        return Examples.joined([self._cached(chunk, cut) for chunk in chunks])
 
-    def encode(self, columns: Sequence[Sequence[str]], max_length: int) -> tuple[Tokens, np.ndarray]:
-        """The tokens of one column of texts, or of two as pairs, and which rows were truncated."""
-        chunks = [[column[start : start + CHUNK] for column in columns] for start in range(0, len(columns[0]), CHUNK)]
-        parts = zip(*(self._cached(chunk, max_length) for chunk in chunks), strict=True)
-        ids, lengths, segments, truncated = map(np.concatenate, parts)
-        return Tokens(ids, lengths, segments), truncated
-
-    def _cached(self, columns: list[Sequence[str]], max_length: int) -> list[np.ndarray]:
+    def _cached(self, columns: list[Sequence[str]], cut: Cut) -> Arrays:
         if not self.cache or sum(map(len, chain(*columns))) < MIN_CACHED_CHARACTERS:
-            return self._encode(columns, max_length)
-        path = cache_root() / "tokens" / f"{digest(self._identity, columns, max_length)}.npz"
+            return self._encode(columns, cut).arrays()
+        path = cache_root() / "tokens" / f"{digest(self._identity, columns, cut)}.npz"
         # Absent or damaged, an entry is made again.
         with suppress(Exception), path.open("rb") as stored:
-            arrays = list(np.load(stored).values())
+            arrays = dict(np.load(stored))
             mark_used(path)
             return arrays
-        arrays = self._encode(columns, max_length)
+        arrays = self._encode(columns, cut).arrays()
         with suppress(SetupError), atomic(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, *arrays)
+            np.savez(file, allow_pickle=False, **arrays)
         return arrays
 
     def _template(self, count: int) -> tuple[list[list[int]], list[int]]:
@@ -69,28 +77,48 @@ class Tokenizer:
         specials = [probe["input_ids"][start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
         return specials, [(*probe["token_type_ids"], 0)[start] for start in edges[:-1]]
 
-    def _encode(self, columns: list[Sequence[str]], max_length: int) -> list[np.ndarray]:
+    def _encode(self, columns: list[Sequence[str]], cut: Cut) -> Examples:
         specials, segments = self._templates[len(columns)]
-        # Sentences recur in pair tasks, so each is cut once.
+        # Sentences and passages recur, so each is cut once.
         numbers = {text: number for number, text in enumerate(dict.fromkeys(chain(*columns)), len(specials))}
         pieces = specials + self.splitter.ids(list(numbers))
         sizes = np.array([len(piece) for piece in pieces])
         pool = np.fromiter(chain.from_iterable(pieces), np.int32, sizes.sum())
-        special_count = sizes[: len(specials)].sum()
+        special_count = int(sizes[: len(specials)].sum())
         # SentencePiece finds a literal "<s>" in its vocabulary, even when told that it is text.
         text_ids = pool[special_count:]
         text_ids[np.isin(text_ids, self._control_ids)] = self.stock.unk_token_id or 0
 
-        # Each row is a few parts of the pool: special tokens, a text, special tokens, and so on.
+        # Each sequence is a few slices of the pool: special tokens, a text, special tokens, and so on.
         parts = np.empty((len(columns[0]), len(segments)), dtype=np.int64)
         parts[:, ::2] = np.arange(len(specials))
         parts[:, 1::2] = np.transpose([[numbers[text] for text in column] for column in columns])
+        whole, room = sizes[parts][:, 1::2], cut.max_length - special_count
+        if cut.long == "windows":
+            counts, skipped, kept = _windows(whole, room, cut.overlap)
+            truncated = (kept[np.cumsum(counts) - 1, :-1] < whole[:, :-1]).any(1)
+        else:
+            counts, skipped, kept = np.ones(len(parts), int), np.zeros(len(parts), int), self._shorten(whole, room)
+            truncated = whole.sum(1) > room
+        parts = parts.repeat(counts, axis=0)
         lengths = sizes[parts]
-        truncated = lengths.sum(1) > max_length
-        lengths[:, 1::2] = self._shorten(lengths[:, 1::2], max_length - special_count)
-        ids = pool[spans((np.cumsum(sizes) - sizes)[parts].ravel(), lengths.ravel())]
-        segment_ids = np.repeat(np.tile(segments, len(parts)), lengths.ravel()).astype(np.int8)
-        return [ids, lengths.sum(1), segment_ids, truncated]
+        lengths[:, 1::2] = kept
+
+        # For each token: which part it is in, and its place there. The last text is the one that is cut specially.
+        part = np.repeat(np.tile(np.arange(len(segments)), len(parts)), lengths.ravel())
+        place, in_last = positions(lengths.ravel()), part == len(segments) - 2
+        place[in_last] += skipped.repeat(kept[:, -1])
+        if cut.long == "head_tail":
+            lost, head = ((whole - kept)[:, -1].repeat(kept[:, -1]), (kept[:, -1] // 4).repeat(kept[:, -1]))
+            place[in_last] += lost * (place[in_last] >= head)
+        index = (np.cumsum(sizes) - sizes)[parts].ravel().repeat(lengths.ravel()) + place
+        tokens = Tokens(pool[index], lengths.sum(1), np.array(segments, np.int8)[part])
+        examples = Examples(tokens, counts, {"truncated": np.asarray(truncated)})
+        if not cut.offsets:
+            return examples
+        found = [(-1, -1)] * special_count + [span for text in numbers for span in self.splitter.offsets(text)]
+        offsets = np.where(in_last[:, None], np.array(found, np.int32).reshape(-1, 2)[index], -1)
+        return examples.adding(by_token={"offsets": offsets, "place": np.where(in_last, place, -1).astype(np.int32)})
 
     def _shorten(self, lengths: np.ndarray, room: int) -> np.ndarray:
         """transformers' `longest_first`."""
@@ -101,3 +129,17 @@ class Tokenizer:
         odd_to_first = first > second if self.stock.is_fast else True
         kept = np.minimum(first, np.maximum(room - second, (room + odd_to_first) // 2))
         return np.stack([kept, np.minimum(second, room - kept)], axis=1)
+
+
+def _windows(lengths: np.ndarray, room: int, overlap: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's number of windows over its last text, and each window's first token and its lengths.
+
+    The first text of a pair, such as a question, is in every window, and has at most half of it.
+    """
+    before = np.minimum(lengths[:, :-1], room // 2)
+    width = room - before.sum(1)
+    step = np.maximum(1, width - (width * overlap).astype(int))
+    counts = 1 + np.maximum(0, -((width - lengths[:, -1]) // step))
+    skipped = positions(counts) * step.repeat(counts)
+    last = np.minimum(width.repeat(counts), lengths[:, -1].repeat(counts) - skipped)
+    return counts, skipped, np.column_stack([before.repeat(counts, axis=0), last])

@@ -32,10 +32,6 @@ class Tokens:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
-    def take(self, rows: np.ndarray) -> Tokens:
-        index = spans(self.starts[rows], self.lengths[rows])
-        return Tokens(self.ids[index], self.lengths[rows], self.segments[index])
-
     def mask(self) -> np.ndarray:
         """[rows, longest]: where a padded batch has real tokens."""
         return np.arange(self.lengths.max()) < self.lengths[:, None]

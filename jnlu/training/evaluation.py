@@ -1,11 +1,22 @@
-"""Outputs and scores of the network as it stands."""
+"""Answers and scores of the network as it stands."""
+
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from torch import Tensor
 
 from jnlu.errors import TrainingError
+from jnlu.text.examples import Examples
 from jnlu.training.plan import Stage
 from jnlu.training.session import Session
+
+
+class Outcome(NamedTuple):
+    answer: dict[str, Any]
+    finite: bool
+    loss: float
+    weight: float
 
 
 class Evaluation:
@@ -14,26 +25,39 @@ class Evaluation:
     def __init__(self, session: Session, stage: Stage) -> None:
         self.session = session
         self.stage = stage
-        self._logits: dict[tuple[str, str], np.ndarray] = {}
+        self._outcomes: dict[tuple[str, str], list[Outcome]] = {}
 
-    def logits(self, task: str, split: str) -> np.ndarray:
-        if (task, split) not in self._logits:
-            session = self.session
-            logits = session.network.infer(task, session.examples[task][split].tokens, session.ranks)
-            if not np.isfinite(logits).all():
+    def outcomes(self, task: str, split: str) -> list[Outcome]:
+        if (task, split) not in self._outcomes:
+            outcomes = self._outcomes[task, split] = self._run(task, split)
+            # Only now, when every rank knows.
+            if not all(outcome.finite for outcome in outcomes):
                 raise TrainingError(f"Stage {self.stage.number} diverged: its outputs aren't finite. Lower optim.lr.")
-            self._logits[task, split] = logits
-        return self._logits[task, split]
+        return self._outcomes[task, split]
+
+    def _run(self, task: str, split: str) -> list[Outcome]:
+        kind, rows = self.session.plan.tasks[task].kind, self.session.plan.tasks[task].splits[split].rows.to_list()
+
+        def read_out(logits: Tensor, batch: Examples, numbers: np.ndarray) -> list[Outcome]:
+            finite, logits = [bool(logits.isfinite().all())] * len(batch), logits.nan_to_num()
+            answers = kind.answers(logits, batch, [rows[number] for number in numbers])
+            if rows[0]["label"] is None:
+                return [Outcome(answer, finite[0], 0, 0) for answer in answers]
+            return list(
+                map(Outcome, answers, finite, kind.losses(logits, batch).tolist(), kind.loss_weights(batch).tolist())
+            )
+
+        # Every run is scored on the same draw.
+        examples = kind.draw(self.session.examples[task][split], seed=0)
+        return self.session.network.infer(task, examples, read_out, self.session.ranks)
 
     def scores(self, task: str, split: str) -> dict[str, float]:
         """Empty where there is nothing to score: no such split, no labels, or no row that wasn't trained on."""
-        examples = self.session.examples[task].get(split)
-        if examples is None or examples.targets is None:
+        own = self.session.plan.tasks[task]
+        if split not in own.splits or (labels := own.splits[split].labels)[0] is None:
             return {}
         scored = self.session.plan.scored(task, split, self.stage)
         if not scored.any():
             return {}
-        kind = self.session.plan.tasks[task].kind
-        logits, targets = self.logits(task, split)[scored], examples.targets[scored]
-        loss = kind.loss(torch.from_numpy(logits), torch.from_numpy(targets)).item() / kind.loss_weight(targets)
-        return kind.scores(logits, targets) | {"loss": loss}
+        answers, _, losses, weights = zip(*compress(self.outcomes(task, split), scored), strict=True)
+        return own.kind.scores(answers, list(compress(labels, scored))) | {"loss": sum(losses) / (sum(weights) or 1)}

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from jnlu.files import derive_seed
-from jnlu.model.attention import to_device
 from jnlu.model.embeddings import ActiveRows
 from jnlu.model.network import Network
 from jnlu.ranks import Ranks
-from jnlu.tasks.kind import Examples, Kind
+from jnlu.tasks.kind import Kind
+from jnlu.text.examples import Examples
 from jnlu.training.batches import Batches
 from jnlu.training.optimizers import make_optimizer, make_scheduler
 from jnlu.training.plan import Stage
@@ -67,17 +67,19 @@ class MultiHeadModule(pl.LightningModule):
     def _backward(self, task: str, rows: np.ndarray, share: float) -> Tensor:
         """Adds the gradient of `share` times the rows' mean loss. Returns this rank's part of that mean."""
         kind, examples = self.training_sets[task]
-        assert examples.targets is not None
-        scale = 1 / kind.loss_weight(examples.targets[rows])
-        own = rows[self.ranks.rank :: self.ranks.count]
+        # The whole batch, and a seed that all ranks share, so that they draw what one process would.
+        batch = kind.draw(examples.take(rows), derive_seed(self.stage.seed, self.steps_done, task))
+        scale = 1 / (kind.loss_weights(batch).sum() or 1)
+        own = np.arange(len(batch))[self.ranks.rank :: self.ranks.count]
         if len(own) == 0:
             # It must still have a gradient for each weight that the other ranks have one for.
-            own, scale = rows[:1], 0
+            own, scale = np.arange(1), 0
+        batch = batch.take(own)
         total = torch.zeros((), device=self.device)
-        for part in self.network.passes(examples.tokens.lengths[own]):
+        for part in map(batch.take, self.network.passes(batch)):
             with self.network.hardware.autocast():
-                logits = self.network(task, examples.tokens.take(own[part])).logits
-            loss = kind.loss(logits.float(), to_device(examples.targets[own[part]], self.device)) * scale
+                logits = self.network(task, part)
+            loss = kind.losses(logits, part).sum() * float(scale)
             self.manual_backward(loss * share)
             total += loss.detach()
         return total

@@ -35,7 +35,7 @@ def write_results(
     scores: dict[str, dict[str, dict[str, float]]] = {task: {} for task in tasks}
     for task, split in splits:
         # All ranks take part in this, also for a split without labels.
-        evaluation.logits(task, split)
+        evaluation.outcomes(task, split)
         if own := evaluation.scores(task, split):
             scores[task][split] = own
 
@@ -55,7 +55,7 @@ def _predictions(evaluation: Evaluation, task: str, split: str) -> Iterator[dict
     plan = evaluation.session.plan
     columns = zip(
         plan.tasks[task].splits[split].rows.to_list(),
-        plan.tasks[task].kind.answers(evaluation.logits(task, split)),
+        [outcome.answer for outcome in evaluation.outcomes(task, split)],
         plan.tasks[task].splits[split].keys.view("uint64").tolist(),
         plan.in_training_data(task, split).tolist(),
         plan.scored(task, split, evaluation.stage).tolist(),
@@ -84,8 +84,11 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
     rows: dict[str, Any] = {name: {} for name in plan.tasks}
     for name, task in plan.tasks.items():
         for split, own in task.splits.items():
-            rows[name][split] = {"rows": len(own), "truncated": session.examples[name][split].truncated}
-            rows[name][split]["skipped"] = own.skipped
+            marks = session.examples[name][split].by_row
+            faults: dict[str, Any] = {
+                fault: int(marks[fault].sum()) for fault in ("truncated", "unalignable") if fault in marks
+            }
+            rows[name][split] = {"rows": len(own), **faults, "skipped": own.skipped}
             if split in scores.get(name, ()):
                 rows[name][split]["scored"] = int(plan.scored(name, split, plan.stages[-1]).sum())
     metrics = {
@@ -129,6 +132,8 @@ def _notes(metrics: dict[str, Any]) -> Iterator[str]:
                 yield f"{task} {split} is scored on the {counts} rows that no stage trained on."
         if cut := sum(rows["truncated"] for rows in splits.values()):
             yield f"{cut:,} rows of {task} were longer than its max_length, and were truncated."
+        if odd := sum(rows.get("unalignable", 0) for rows in splits.values()):
+            yield f"{odd:,} rows of {task} have a span that this model's tokens can't give exactly. They still count."
         if any("max_scored_rows" in rows["skipped"] for rows in splits.values()):
             yield f"trainer.max_scored_rows left out part of {task}'s dev or test rows."
 

@@ -11,7 +11,7 @@ from jnlu.model.hardware import Hardware, set_deterministic
 from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import Ranks
-from jnlu.tasks.kind import Examples
+from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
 
 #: One line of a run's history.

@@ -94,13 +94,11 @@ def stage_key(session: Session, stage: Stage, previous: str | None) -> str:
 
 def _task_key(session: Session, task: str, stage: Stage) -> str:
     kind, splits = session.plan.tasks[task].kind, session.examples[task]
-    arrays = [
-        array
-        for examples in (splits[split] for split in ("train", "dev") if split in splits)
-        for array in (examples.tokens.ids, examples.tokens.lengths, examples.tokens.segments, examples.targets)
-    ]
-    scored = session.plan.scored(task, "dev", stage) if "dev" in splits else None
-    return digest(kind.identity(), asdict(kind.head()), scored, *arrays)
+    arrays = [array for split in ("train", "dev") if split in splits for array in splits[split].arrays().values()]
+    # Dev is scored on the rows' own texts and labels.
+    dev = session.plan.tasks[task].splits.get("dev")
+    scored = [dev.keys, dev.labels, session.plan.scored(task, "dev", stage)] if dev else []
+    return digest(kind.identity(), asdict(kind.head()), *scored, *arrays)
 
 
 def _about(session: Session, stage: Stage) -> dict[str, str]:

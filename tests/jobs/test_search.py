@@ -49,8 +49,8 @@ def test_bad_trials_are_pruned(lab):
 def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(lab, monkeypatch):
     forward = Network.forward
 
-    def greedy(network, task, tokens):
-        return torch.empty(1 << 60, dtype=torch.uint8) if len(tokens) == 40 else forward(network, task, tokens)
+    def greedy(network, task, examples):
+        return torch.empty(1 << 60, dtype=torch.uint8) if len(examples) == 40 else forward(network, task, examples)
 
     monkeypatch.setattr(Network, "forward", greedy)
     table = trials(lab.train("search=grid", "optim.lr=1e30,1e-3", "data.batch_size=8,40").folder.parent)

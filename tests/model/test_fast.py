@@ -6,15 +6,17 @@ from jnlu.errors import ConfigError, TrainingError
 from jnlu.model import attention, fast
 from jnlu.model.dropout import add_dropped, keep_mask
 from jnlu.model.head import Head
-from tests.support import make_model, make_network, random_tokens
+from tests.support import make_model, make_network, random_examples
 
 HEADS = {
     "classification": Head("AutoModelForSequenceClassification", {"num_labels": 3}, first_token_only=True),
     "regression": Head("AutoModelForSequenceClassification", {"num_labels": 1}, first_token_only=True),
     "tagging": Head("AutoModelForTokenClassification", {"num_labels": 4}),
+    "choice": Head("AutoModelForMultipleChoice", first_token_only=True),
+    "span": Head("AutoModelForQuestionAnswering", outputs=("start_logits", "end_logits")),
     "masked_lm": Head("AutoModelForMaskedLM"),
 }
-TOKENS = random_tokens([5, 33, 16, 2, 17, 48, 16, 40])
+ROWS = random_examples([5, 33, 16, 2, 17, 48, 16, 40])
 CUDA = pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")])
 
 
@@ -24,14 +26,9 @@ def network_with(folder, head, **settings):
     return network.train()
 
 
-def real_logits(output):
-    logits = output.logits
-    return logits if logits.ndim == 2 else logits[torch.from_numpy(TOKENS.mask())]
-
-
 def outputs_and_gradients(network, run=None):
     with network.hardware.autocast():
-        logits = real_logits(run() if run else network("task", TOKENS)).float()
+        logits = run() if run else network("task", ROWS)
     logits.sin().mean().backward()
     gradients = {name: p.grad.cpu() for name, p in network.named_parameters() if p.grad is not None}
     return logits.detach().cpu(), gradients
@@ -61,7 +58,8 @@ def test_the_gpus_kernels_equal_the_stock_model_on_a_cpu(head, compiled, tiny_be
     ours, stock = (network_with(tiny_bert, head, dropout=0, forward=path) for path in ("fast", "stock"))
 
     def run():
-        return fast.fast_forward(ours.model("task"), TOKENS, HEADS[head].first_token_only, True, compiled)
+        read = None if HEADS[head].first_token_only else np.arange(ROWS.sizes.sum())
+        return fast.fast_forward(ours.model("task"), ROWS.tokens, read, True, compiled).logits.flatten(end_dim=-2)
 
     torch.testing.assert_close(outputs_and_gradients(ours, run), outputs_and_gradients(stock), atol=2e-5, rtol=1e-4)
 
@@ -101,11 +99,9 @@ def test_dropout_has_the_right_rate_and_scale(rate):
 def test_dropout_spreads_the_outputs_as_in_the_stock_model(which, tmp_path):
     rates = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0, "classifier_dropout": 0.0}
     folder = make_model(tmp_path / "model", **rates | {which: 0.2})
-    copies = random_tokens([9]).take(np.zeros(4000, dtype=int))
+    copies = random_examples([9]).take(np.zeros(4000, dtype=int))
     with torch.no_grad():
-        ours, stock = (
-            network_with(folder, "classification", forward=p)("task", copies).logits for p in ("fast", "stock")
-        )
+        ours, stock = (network_with(folder, "classification", forward=p)("task", copies) for p in ("fast", "stock"))
     torch.testing.assert_close(ours.std(0), stock.std(0), rtol=0.08, atol=0)
     assert ((ours.mean(0) - stock.mean(0)).abs() < 0.1 * stock.std(0)).all()
 
@@ -122,9 +118,9 @@ def test_gradient_checkpointing_repeats_the_dropout_masks(tiny_bert):
 
 @pytest.mark.parametrize("forward", ["fast", "stock"])
 def test_passes_keep_to_the_budget_and_hold_each_row_once(forward, tiny_bert):
-    passes = make_network(tiny_bert, max_tokens=45, forward=forward).passes(TOKENS.lengths)
-    assert sorted(np.concatenate(passes)) == list(range(len(TOKENS)))
-    for lengths in (TOKENS.lengths[rows] for rows in passes if len(rows) > 1):
+    passes = make_network(tiny_bert, max_tokens=45, forward=forward).passes(ROWS)
+    assert sorted(np.concatenate(passes)) == list(range(len(ROWS)))
+    for lengths in (ROWS.sizes[rows] for rows in passes if len(rows) > 1):
         assert (lengths.sum() if forward == "fast" else lengths.max() * len(lengths)) <= 45
 
 

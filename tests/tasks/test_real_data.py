@@ -26,6 +26,8 @@ def real_data(isolated, monkeypatch):
         ("task=jsick_nli", [4500, 500, 4927]),
         ("task=jsick_sts", [4500, 500, 4927]),
         ("task=jrte3", [3888, 1112, 553]),
+        ("task=jcommonsenseqa", [8939, 1119, 1118]),
+        ("task=ner_wikipedia", [4275, 534, 534]),
         ("task=jrte", [2959, 851, 414]),
         ("task=jrte task.first=0.3", [887, 255, 414]),
     ],

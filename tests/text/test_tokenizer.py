@@ -4,6 +4,7 @@ import sys
 import unicodedata
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import transformers
 from hypothesis import given
@@ -15,7 +16,7 @@ from jnlu.text import stock as stock_module
 from jnlu.text.mecab import MecabSplitter
 from jnlu.text.normalize import nfkc, origins
 from jnlu.text.settings import TokenizerSettings
-from jnlu.text.tokenizer import Tokenizer
+from jnlu.text.tokenizer import Cut, Tokenizer
 from tests.support import CHARACTERS, REAL_DATA, VOCABULARY, needs_real_data
 
 TRICKY = "㍿…ｶﾞｽ㌔①Ａ \u3000\t\n\u2028\u3099\u0301゛¨ᄀ\u1161\u11a8😀#\x1f"
@@ -41,7 +42,8 @@ def rust(tiny_bert):
 
 
 def assert_equals_stock(tokenizer, stock, columns, max_length):
-    tokens, truncated = tokenizer.encode(columns, max_length)
+    examples = tokenizer.encode(columns, Cut(max_length))
+    tokens, truncated = examples.tokens, examples.by_row["truncated"]
     options = {"return_token_type_ids": True, "split_special_tokens": True, "verbose": False}
     expected = stock(*columns, truncation=True, max_length=max_length, **options)
     assert tokens.lengths.tolist() == [len(ids) for ids in expected["input_ids"]]
@@ -78,7 +80,7 @@ def test_origins_cover_the_text_in_order(text):
 
 @given(TEXTS)
 def test_each_token_lies_in_its_span_of_the_raw_text(mecab, text):
-    offsets, ids = mecab.offsets(text), mecab.splitter.ids([text])[0]
+    offsets, ids = mecab.splitter.offsets(text), mecab.splitter.ids([text])[0]
     assert offsets == sorted(offsets)
     for (start, end), token in zip(offsets, mecab.stock.convert_ids_to_tokens(ids), strict=True):
         assert 0 <= start < end <= len(text)
@@ -88,27 +90,27 @@ def test_each_token_lies_in_its_span_of_the_raw_text(mecab, text):
 
 
 def test_offsets_worked_out_by_hand(mecab, rust):
-    assert mecab.offsets("㍿ ｶﾞｽ…犬") == [(0, 1), (0, 1), (2, 4), (4, 5), (5, 6), (5, 6), (5, 6), (6, 7)]
-    assert rust.offsets(" 犬 猫") == [(1, 2), (3, 4)]
+    assert mecab.splitter.offsets("㍿ ｶﾞｽ…犬") == [(0, 1), (0, 1), (2, 4), (4, 5), (5, 6), (5, 6), (5, 6), (6, 7)]
+    assert rust.splitter.offsets(" 犬 猫") == [(1, 2), (3, 4)]
 
 
 @pytest.mark.parametrize("kind", ["mecab", "rust"])
 def test_special_tokens_in_a_text_are_text(kind, request):
-    ids = request.getfixturevalue(kind).encode([["犬 [SEP] [MASK]\0猫"]], 64)[0].ids.tolist()
+    ids = request.getfixturevalue(kind).encode([["犬 [SEP] [MASK]\0猫"]], Cut(64)).tokens.ids.tolist()
     assert (ids.count(3), ids.count(4), ids[-2]) == (1, 0, VOCABULARY.index("猫"))
 
 
 def test_tokens_are_cached_by_content(mecab, tmp_path, monkeypatch):
     texts = [f"犬が{n}" * 10 for n in range(1000)]
-    expected = mecab.encode([texts], 64)[0].ids.tolist()
+    expected = mecab.encode([texts], Cut(64)).tokens.ids.tolist()
     (entry,) = (tmp_path / "cache/tokens").iterdir()
     with monkeypatch.context() as patch:
         patch.setattr(mecab, "splitter", None)
-        assert mecab.encode([list(texts)], 64)[0].ids.tolist() == expected
-    assert mecab.encode([["猫", *texts[1:]]], 64)[0].ids.tolist() != expected
-    assert mecab.encode([texts], 8)[0].lengths.max() == 8
+        assert mecab.encode([list(texts)], Cut(64)).tokens.ids.tolist() == expected
+    assert mecab.encode([["猫", *texts[1:]]], Cut(64)).tokens.ids.tolist() != expected
+    assert mecab.encode([texts], Cut(8)).tokens.lengths.max() == 8
     entry.write_bytes(entry.read_bytes()[:100])
-    assert mecab.encode([texts], 64)[0].ids.tolist() == expected
+    assert mecab.encode([texts], Cut(64)).tokens.ids.tolist() == expected
 
 
 def test_a_tokeniser_that_strips_accents_from_a_japanese_vocabulary_is_refused(tiny_bert, tmp_path):
@@ -174,7 +176,7 @@ def test_ids_of_hub_tokenisers(preset):
     tokenizer = find_tokenizer(compose(f"model={preset}").run.model)
     columns = [["犬が公園を走っています。" * n for n in range(1, 6)], ["ｶﾞｽ ㍿…を使う。" * n for n in range(5, 0, -1)]]
     assert_equals_stock(tokenizer, tokenizer.stock, columns, 41)
-    inner = tokenizer.encode([["犬<s>が</s><pad>[SEP]"]], 64)[0].ids[1:-1]
+    inner = tokenizer.encode([["犬<s>が</s><pad>[SEP]"]], Cut(64)).tokens.ids[1:-1]
     assert not set(inner) & set(tokenizer.stock.all_special_ids) - {tokenizer.stock.unk_token_id}
 
 
@@ -191,6 +193,31 @@ def test_a_segmenter_cuts_the_words_first(tiny_bert, monkeypatch):
     monkeypatch.setattr(stock_module, "find_spec", lambda _: True)
     monkeypatch.setattr(shutil, "which", lambda _: True)
     tokenizer = Tokenizer(tiny_bert, TokenizerSettings(segmenter="jumanpp"))
-    ids = tokenizer.encode([["がはを\n\n#ｶﾞ"]], 64)[0].ids
+    ids = tokenizer.encode([["がはを\n\n#ｶﾞ"]], Cut(64)).tokens.ids
     assert tokenizer.stock.convert_ids_to_tokens(ids.tolist())[1:4] == ["が", "は", "を"]
     assert lines == ["がはを", "＃ガ"]
+
+
+def sequences(tokenizer, examples):
+    parts = np.split(examples.tokens.ids, examples.tokens.starts[1:])
+    return ["".join(tokenizer.stock.convert_ids_to_tokens(ids.tolist())).replace("[SEP]", "|")[5:-1] for ids in parts]
+
+
+def test_long_texts_worked_out_by_hand(rust):
+    text = "犬猫鳥馬魚人花山川海空"
+    assert sequences(rust, rust.encode([[text, "雨"]], Cut(10, "head_tail"))) == ["犬猫人花山川海空", "雨"]
+    windows = rust.encode([[text, "雨"]], Cut(7, "windows"))
+    assert (sequences(rust, windows), windows.counts.tolist()) == (["犬猫鳥馬魚", "人花山川海", "空", "雨"], [3, 1])
+    pairs = rust.encode([["雨雪"], [text]], Cut(11, "windows", overlap=1 / 3, offsets=True))
+    assert sequences(rust, pairs) == ["雨雪|犬猫鳥馬魚人", "雨雪|魚人花山川海", "雨雪|川海空"]
+    assert pairs.by_token["offsets"][-8:, 0].tolist() == [-1, -1, -1, -1, 8, 9, 10, -1]
+    assert not pairs.by_row["truncated"].any()
+
+
+@given(st.lists(TEXTS.filter(str.strip), min_size=1, max_size=4), st.integers(8, 14), st.sampled_from([0, 0.3]))
+def test_windows_hold_every_token(mecab, texts, max_length, overlap):
+    examples = mecab.encode([texts], Cut(max_length, "windows", overlap, offsets=True))
+    assert examples.tokens.lengths.max() <= max_length
+    rows = (examples.each_row(values) for values in (examples.by_token["place"], examples.tokens.ids))
+    for expected, places, ids in zip(mecab.splitter.ids(texts), *rows, strict=True):
+        assert dict(zip(places[places >= 0], ids[places >= 0], strict=True)) == dict(enumerate(expected))

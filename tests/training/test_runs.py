@@ -168,8 +168,8 @@ def test_a_kind_from_the_users_own_module(lab, monkeypatch):
         "    def __init__(self, task, factor):\n"
         "        super().__init__(task)\n"
         "        self.factor = factor\n"
-        "    def loss(self, logits, targets):\n"
-        "        return self.factor * super().loss(logits, targets)\n"
+        "    def losses(self, logits, examples):\n"
+        "        return self.factor * super().losses(logits, examples)\n"
     )
     monkeypatch.setattr(sys, "path", [str(lab.folder), *sys.path])
     plain, scaled = lab.train(), lab.train("task.kind={_target_:my_kinds.Scaled,factor:10}")

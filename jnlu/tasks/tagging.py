@@ -1,0 +1,127 @@
+"""Typed spans of a text, such as named entities. They are given in characters, and learned as BIO tags."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from operator import index
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jnlu.data.records import Record, fold
+from jnlu.data.settings import TaskSettings
+from jnlu.errors import ConfigError, suggest
+from jnlu.model.head import Head, label_config
+from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.tensors import cross_entropy, grouped
+from jnlu.text.examples import Examples
+from jnlu.text.tokenizer import Cut, Tokenizer
+from jnlu.text.words import stripped
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+OVERLAP = 1 / 4
+
+
+class Tagging(Kind):
+    metric_names = ("entity_f1", "entity_precision", "entity_recall")
+
+    def __init__(self, task: TaskSettings) -> None:
+        super().__init__(task)
+        if not task.labels:
+            raise ConfigError(f"tasks.{task.name}.labels must list the types of span")
+        # So type n begins with tag 2n + 1, and goes on with 2n + 2.
+        self.tags = ["O", *(f"{place}-{label}" for label in task.labels for place in "BI")]
+
+    def read_label(self, record: Record) -> list[dict[str, Any]]:
+        """Each span has `type` or `label`, and `span` or `start` and `end`. In a table, the list is written as JSON."""
+        column, text = self.task.columns.label, record.text(self.task.columns.text)
+        given: Any = record.values.get(fold(column))
+        try:
+            spans = sorted(
+                (*map(index, span.get("span") or (span["start"], span["end"])), span.get("type") or span["label"])
+                for span in (json.loads(given) if isinstance(given, str) else given)
+            )
+            entities = [_entity(text, start, end, str(label)) for start, end, label in spans]
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise record.error(
+                f"""'{column}' should be a list such as [{{"start": 0, "end": 2, "type": "地名"}}]"""
+            ) from None
+        reached = 0
+        for entity in entities:
+            if entity["type"] not in self.task.labels:
+                raise record.error(f"unknown type '{entity['type']}'. {suggest(entity['type'], self.task.labels)}")
+            if not reached <= entity["start"] < entity["end"] <= len(text):
+                raise record.error(f"the span {entity['start']}–{entity['end']} overlaps another, or isn't in the text")
+            reached = entity["end"]
+        return entities
+
+    def tokenize(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
+        return tokenizer.encode([rows["text"]], Cut(self.task.max_length, "windows", OVERLAP, offsets=True))
+
+    def add_targets(self, examples: Examples, rows: Rows) -> Examples:
+        targets = np.full(len(examples.tokens.ids), -1, dtype=np.int16)
+        unalignable = []
+        each = zip(rows["text"][:], rows["label"][:], examples.each_row(targets), _texts(examples), strict=True)
+        for text, entities, own, (places, offsets) in each:
+            tags = np.zeros(len(offsets), dtype=np.int16)
+            for entity in entities:
+                inside = np.flatnonzero((offsets[:, 0] < entity["end"]) & (offsets[:, 1] > entity["start"]))
+                tags[inside] = self.tags.index(f"I-{entity['type']}")
+                tags[inside[:1]] -= 1
+            own[places >= 0] = tags[places[places >= 0]]
+            unalignable.append(self._entities(text, tags, offsets) != entities)
+        return examples.adding({"unalignable": np.array(unalignable)}, {"tag": targets})
+
+    def head(self) -> Head:
+        return Head("AutoModelForTokenClassification", label_config(self.tags))
+
+    def losses(self, logits: Tensor, examples: Examples) -> Tensor:
+        return grouped(cross_entropy(logits, examples.by_token["tag"]), examples.sizes).sum(1)
+
+    def loss_weights(self, examples: Examples) -> np.ndarray:
+        return np.array([(tags >= 0).sum() for tags in examples.each_row(examples.by_token["tag"])])
+
+    def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]:
+        answers = []
+        for row, own, (places, offsets) in zip(rows, examples.each_row(logits.numpy()), _texts(examples), strict=True):
+            # A token that two windows share is judged by both.
+            sums = np.zeros((len(offsets), len(self.tags)))
+            np.add.at(sums, places[places >= 0], own[places >= 0])
+            answers.append({"prediction": self._entities(row["text"], sums.argmax(1), offsets)})
+        return answers
+
+    def _entities(self, text: str, tags: np.ndarray, offsets: np.ndarray) -> list[dict[str, Any]]:
+        """An I tag that continues nothing begins a span, as in CoNLL's scorer."""
+        spans: list[list[int]] = []
+        previous = -1
+        for tag, (start, end) in zip(tags.tolist(), offsets.tolist(), strict=True):
+            number, continues = divmod(tag - 1, 2)
+            # Two tokens can stand for one character, which can't be in two spans.
+            if tag and number == previous and (continues or start < spans[-1][1]):
+                spans[-1][1] = max(end, spans[-1][1])
+            elif tag:
+                spans.append([max(start, spans[-1][1] if spans else 0), end, number])
+            previous = number
+        found = (_entity(text, start, end, self.task.labels[number]) for start, end, number in spans)
+        return [entity for entity in found if entity["text"]]
+
+    def summarise(self, labels: Sequence[Any]) -> str:
+        counts = Counter(entity["type"] for entities in labels for entity in entities)
+        return ", ".join(f"{label} {counts[label]:,}" for label in self.task.labels)
+
+
+def _entity(text: str, start: int, end: int, label: str) -> dict[str, Any]:
+    if 0 <= start < end <= len(text):
+        start, end = stripped(text, start, end)
+    return {"start": start, "end": end, "type": label, "text": text[start:end]}
+
+
+def _texts(examples: Examples) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each row: its windows' tokens as places in its text, and the offsets of that text's tokens, each once."""
+    for places, offsets in zip(*(examples.each_row(examples.by_token[n]) for n in ("place", "offsets")), strict=True):
+        distinct, first = np.unique(places, return_index=True)
+        yield places, offsets[first[distinct >= 0]]

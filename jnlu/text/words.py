@@ -1,0 +1,28 @@
+"""Words and spans of raw text."""
+
+from functools import cache
+from typing import Any
+
+
+@cache
+def _tagger() -> Any:
+    import fugashi
+    import unidic_lite
+
+    # By its path, since an empty `unidic` package would hide it.
+    return fugashi.GenericTagger(f'-d "{unidic_lite.DICDIR}" -r "{unidic_lite.DICDIR}/mecabrc" -Owakati')
+
+
+def word_starts(text: str) -> list[int]:
+    """Where each of MeCab's words begins, and where the spaces before it do: SentencePiece's tokens begin there."""
+    starts, end = [], 0
+    for word in _tagger().parse(text.replace("\0", " ")).split():
+        starts += [end, text.index(word, end)]
+        end = starts[-1] + len(word)
+    return starts
+
+
+def stripped(text: str, start: int, end: int) -> tuple[int, int]:
+    """The span without spaces at its ends."""
+    start += len(text[start:end]) - len(text[start:end].lstrip())
+    return start, start + len(text[start:end].rstrip())
