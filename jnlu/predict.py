@@ -65,8 +65,8 @@ def _parse(arguments: Sequence[str]) -> PredictSettings:
         else:
             tree[key] = None if (key, value) in (("input", "-"), ("output", "-")) else value
     settings = check(PredictSettings, tree)
-    if settings.input and Path(settings.input).is_dir():
-        raise ConfigError(f"input={settings.input}: is a folder, not a file")
+    if settings.input and not Path(settings.input).is_file():
+        raise ConfigError(f"input={settings.input}: should be a file, or - for standard input")
     if settings.output and settings.output.suffix.lower() not in (".jsonl", ".json", ".csv"):
         raise ConfigError(f"output={settings.output}: should end in .jsonl or .csv")
     if settings.output and settings.input and settings.output.exists() and settings.output.samefile(settings.input):

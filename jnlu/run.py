@@ -17,7 +17,7 @@ from jnlu.jobs.distributed import joined, ranks_wanted, started_as
 from jnlu.jobs.job import Job, execute
 from jnlu.jobs.resume import resume
 from jnlu.jobs.settings import SerialSettings
-from jnlu.jobs.sweep import Cell, create_sweep, expand, run_sweep
+from jnlu.jobs.sweep import Cell, create_sweep, expand, run_sweep, with_data
 from jnlu.terminal import exit_status, say
 from jnlu.training.plan import make_plan, show_plan
 
@@ -87,8 +87,8 @@ def _command(arguments: Sequence[str], only_one: bool = False) -> list[RunFolder
         return resume(Path(paths[-1]), overrides, options.config_dir)
     composer = Composer(options.config_dir, saved)
     cells = expand(composer, overrides)
-    if options.cfg or cells[0].config.dry_run:
-        _preview(cells, as_config=bool(options.cfg))
+    if options.cfg or cells[0].config.switches.dry_run:
+        (_print_configs if options.cfg else _print_plans)(cells)
         return []
     if only_one and len(cells) > 1:
         raise ConfigError(f"These arguments give {len(cells)} runs. Use jnlu.sweep.")
@@ -105,15 +105,20 @@ def _command(arguments: Sequence[str], only_one: bool = False) -> list[RunFolder
     return [folder]
 
 
-def _preview(cells: list[Cell], as_config: bool) -> None:
+def _print_configs(cells: list[Cell]) -> None:
     for cell in cells:
-        if as_config:
-            search = {"search": cell.config.search.model_dump()} if cell.config.search else {}
-            print("---\n" * (len(cells) > 1) + to_yaml(cell.config.run.model_dump(mode="json") | search), end="")
-        else:
-            if cell.label:
-                say(f"── {cell.label}", style="bold")
-            show_plan(make_plan(cell.config.run))
+        search = {"search": cell.config.search.model_dump()} if cell.config.search else {}
+        print("---\n" * (len(cells) > 1) + to_yaml(cell.config.run.model_dump(mode="json") | search), end="")
+
+
+def _print_plans(cells: list[Cell]) -> None:
+    cells, skipped = with_data(cells)
+    for cell in cells:
+        if cell.label:
+            say(f"── {cell.label}", style="bold")
+        show_plan(make_plan(cell.config.run))
+    for reason in skipped:
+        say(reason)
 
 
 def main(arguments: Sequence[str]) -> int:

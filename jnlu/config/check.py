@@ -54,7 +54,7 @@ def _path(problem: Any, tree: Any) -> Iterator[str]:
 def _unknown_key(section: str, name: str, known: list[str]) -> str:
     dotted = f"{section}.{name}".lstrip(".")
     if not section:
-        known = list(dict.fromkeys([*known, *GROUPS, "resume", "dry_run"]))
+        known = list(dict.fromkeys([*known, *GROUPS, "resume", "dry_run", "skip_missing"]))
     match = nearest(name, known, cutoff=0.75) or next((key for key in known if key.endswith(f"_{name}")), None)
     if match:
         return f"Unknown setting '{dotted}'. Did you mean '{f'{section}.{match}'.lstrip('.')}'?"

@@ -22,7 +22,7 @@ from jnlu.config.check import GROUPS, check
 from jnlu.config.overrides import Override, quote
 from jnlu.data.settings import DataSettings, TaskSettings
 from jnlu.errors import ConfigError, suggest
-from jnlu.jobs.settings import HydraSettings, SearchSettings
+from jnlu.jobs.settings import HydraSettings, SearchSettings, Switches
 from jnlu.training.settings import TARGET, RunSettings, StageSettings
 
 PACKAGE = Path(__file__).parents[1]
@@ -37,7 +37,7 @@ class Config:
     run: RunSettings
     search: SearchSettings | None
     hydra: HydraSettings
-    dry_run: bool
+    switches: Switches
 
 
 class Composer:
@@ -64,13 +64,12 @@ class Composer:
     def compose(self, overrides: Sequence[Override]) -> Config:
         tree = self.tree(overrides)
         hydra = check(HydraSettings, tree.pop("hydra"), "hydra")
-        search, dry_run = tree.pop("search", None), tree.pop("dry_run", False)
-        if not isinstance(dry_run, bool):
-            raise ConfigError(f"dry_run={dry_run}: should be true or false")
+        search = tree.pop("search", None)
+        switches = check(Switches, {name: tree.pop(name) for name in Switches.model_fields if name in tree})
         self._complete_stages(tree)
         self._complete_tasks(tree)
         search = check(SearchSettings, search, "search") if search else None
-        return Config(check(RunSettings, tree), search, hydra, dry_run)
+        return Config(check(RunSettings, tree), search, hydra, switches)
 
     def tree(self, overrides: Sequence[Override]) -> Tree:
         choices = {o.key: str(o.value) for o in overrides if o.key in GROUPS and o.value is not None}

@@ -12,10 +12,15 @@ from jnlu.settings import Count, Positive, Settings, Share
 SPLITS = ("train", "dev", "test")
 SCORED_SPLITS = ("dev", "test")
 OFFICIAL = "official"
+HUB = "hub:"
 
 
 def _existing_file(value: str) -> str:
     if value == OFFICIAL:
+        return value
+    if value.startswith(HUB):
+        if value.count(":") not in (2, 3):
+            raise ValueError("should be hub:<id>:<split> or hub:<id>:<config>:<split>")
         return value
     path = Path(value).expanduser()
     if not value or not path.exists():
@@ -71,11 +76,16 @@ class Columns(Settings):
 class HeldOut(Settings):
     dev: Share = 0.1
     test: Share = 0.0
+    #: For cross-validation: dev is then number `fold` of this many equal parts.
+    folds: Annotated[int, Field(ge=2)] | None = None
+    fold: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
         if self.dev + self.test >= 1:
             raise ValueError("dev and test together must be below 1")
+        if self.fold >= (self.folds or 1):
+            raise ValueError(f"fold={self.fold} must be below folds, which is {self.folds or 'not set'}")
         return self
 
 
@@ -106,6 +116,8 @@ class TaskSettings(Settings):
     def _archive_is_expected(self) -> Self:
         if self.files.archive != OFFICIAL and "archive" not in self.source.files:
             raise ValueError(f"files.archive is set, but {self.name} doesn't come as an archive. Set files.train")
+        if self.held_out.folds and self.file_for("dev") not in ("train", "archive"):
+            raise ValueError(f"held_out.folds is for a task whose dev split jnlu makes, and {self.name}'s is not")
         return self
 
     def file_for(self, split: str) -> str | None:

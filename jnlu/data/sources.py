@@ -7,7 +7,8 @@ from pathlib import Path
 
 from jnlu.cache import cache_root, locked
 from jnlu.data.class_folders import row_files
-from jnlu.data.settings import OFFICIAL, SourceFile, TaskSettings
+from jnlu.data.hub import hub_file
+from jnlu.data.settings import HUB, OFFICIAL, SourceFile, TaskSettings
 from jnlu.errors import DataError, MissingFile
 from jnlu.files import digest, sha256
 from jnlu.terminal import say
@@ -25,7 +26,7 @@ def locate(task: TaskSettings, part: str) -> DataFile:
     """The file that `task.files.<part>` stands for."""
     given = getattr(task.files, part)
     if given != OFFICIAL:
-        return _own(Path(given))
+        return _own(hub_file(given) if given.startswith(HUB) else Path(given))
     file = task.source.files[part]  # type: ignore[index]
     relative = Path(task.source.folder, file.path)
     downloads = cache_root() / "data" / relative

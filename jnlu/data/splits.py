@@ -11,13 +11,18 @@ from jnlu.data.settings import HeldOut
 def assign_splits(keys: Sequence[int], strata: Sequence[object], held_out: HeldOut) -> list[str]:
     """Each row's split. Every stratum gives its share, and rows with one key stay together."""
     sizes = Counter(strata)
+    turns = {stratum: turn for turn, stratum in enumerate(sorted(sizes, key=str))}
     taken: Counter[object] = Counter()
     split_of: dict[int, str] = {}
     for row in np.argsort(keys, kind="stable"):
         key, stratum = keys[row], strata[row]
         test = round(held_out.test * sizes[stratum])
-        dev = round(held_out.dev * sizes[stratum])
-        split_of.setdefault(key, "test" if taken[stratum] < test else "dev" if taken[stratum] < test + dev else "train")
+        if held_out.folds:
+            # Strata begin at different folds, so that many small ones don't all fill the first.
+            is_dev = (taken[stratum] + turns[stratum]) % held_out.folds == held_out.fold
+        else:
+            is_dev = taken[stratum] < test + round(held_out.dev * sizes[stratum])
+        split_of.setdefault(key, "test" if taken[stratum] < test else "dev" if is_dev else "train")
         taken[stratum] += 1
     return [split_of[key] for key in keys]
 

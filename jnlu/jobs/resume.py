@@ -32,7 +32,7 @@ def resume(path: Path, overrides: Sequence[Override], config_folders: Sequence[s
     config = Composer(config_folders, saved=folder.read_config()).compose(overrides)
     job = Job.prepare(config.run)
     refuse_changes(folder.read_job()["inputs"], job.inputs, path)
-    if config.dry_run:
+    if config.switches.dry_run:
         say(f"This run is {folder.state}, and its config and data are unchanged.")
         return []
     if overrides and started_as().is_main:

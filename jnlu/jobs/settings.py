@@ -7,6 +7,12 @@ from pydantic import Field
 from jnlu.settings import Count, Settings
 
 
+class Switches(Settings):
+    dry_run: bool = False
+    #: Leave out of a sweep the jobs whose official data can't be had.
+    skip_missing: bool = False
+
+
 class SearchSettings(Settings):
     name: Literal["tpe", "gp", "random", "grid"]
     #: In all, also across resumes. The default is 20, or all of a grid.

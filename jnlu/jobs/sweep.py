@@ -12,7 +12,7 @@ from pathlib import Path
 from jnlu.config.check import GROUPS
 from jnlu.config.compose import Composer, Config
 from jnlu.config.overrides import Override
-from jnlu.errors import ConfigError, JnluError, TrainingError
+from jnlu.errors import ConfigError, JnluError, MissingFile, TrainingError
 from jnlu.files import read_json, write_json
 from jnlu.folders import FORMAT, SEARCH_FILE, SWEEP_FILE, RunFolder, check_format, new_folder
 from jnlu.jobs.job import Job
@@ -20,11 +20,12 @@ from jnlu.jobs.launchers import check_launcher, launch
 from jnlu.jobs.settings import LauncherSettings
 from jnlu.settings import Settings
 from jnlu.terminal import say
+from jnlu.training.plan import make_plan
 
 MAX_JOBS = 10_000
 # A search is repeated for each of their values: the easiest task or the luckiest seed is no finding.
 NEVER_SEARCHED = re.compile(
-    r"seed|task|task\.(first|limit|metric|files\..*)|data\.(overlap|protect)|search(\..*)?|experiments"
+    r"seed|task|task\.(first|limit|metric|files\..*|held_out\..*)|data\.(overlap|protect)|search(\..*)?|experiments"
 )
 
 
@@ -33,6 +34,8 @@ class SweepRecord(Settings):
 
     format: int = FORMAT
     launcher: LauncherSettings
+    #: Why jobs were left out, under `skip_missing`.
+    skipped: list[str] = []
     #: The folders of its runs and searches, relative to its own.
     members: list[str]
 
@@ -81,7 +84,23 @@ def _product(overrides: list[Override]) -> Iterator[tuple[list[Override], list[O
         yield list(values), [value for value, axis in zip(values, axes, strict=True) if len(axis) > 1]
 
 
+def with_data(cells: list[Cell]) -> tuple[list[Cell], list[str]]:
+    """The cells to run, and a line for each that `skip_missing` leaves out."""
+    kept, skipped = [], []
+    for cell in cells:
+        try:
+            if cell.config.switches.skip_missing:
+                make_plan(cell.config.run)
+            kept.append(cell)
+        except MissingFile as error:
+            skipped.append(f"No data for {cell.label or cell.config.run.task.name}: {error}")
+    if not kept:
+        raise MissingFile(skipped[0])
+    return kept, skipped
+
+
 def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
+    cells, skipped = with_data(cells)
     hydra = cells[0].config.hydra
     searches = {}
     for number, cell in enumerate(cells):
@@ -102,7 +121,7 @@ def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
         else:
             # Prepared again, since a long sweep's rows wouldn't all fit in memory.
             Job.prepare(cell.config.run).create(folder / name, sweep=folder.name, varied=list(map(str, cell.varied)))
-    write_sweep(folder, SweepRecord(launcher=hydra.launcher, members=members))
+    write_sweep(folder, SweepRecord(launcher=hydra.launcher, skipped=skipped, members=members))
     return folder
 
 
@@ -135,15 +154,17 @@ def run_sweep(folder: Path) -> list[RunFolder]:
         raise
     runs = [RunFolder(member / "best" if member in searches else member) for member in members]
     runs = [run for run in runs if run.job.exists()]
-    _report(folder)
+    _report(folder, record.skipped)
     failures += [f"{run.path.name}: {run.read_job()['error'] or run.state}" for run in runs if run.state != "finished"]
     if failures:
         raise TrainingError(f"{len(failures)} of {len(members)} jobs didn't finish. The first: {failures[0]}")
     return runs
 
 
-def _report(folder: Path) -> None:
+def _report(folder: Path, skipped: list[str]) -> None:
     from jnlu.reports.build import write_report
 
     write_report([folder], folder).show()
+    for reason in skipped:
+        say(reason)
     say(f"Sweep folder, with report.html: {folder}", style="bold")

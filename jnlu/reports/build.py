@@ -12,8 +12,9 @@ from jnlu.files import write_json, write_text
 from jnlu.folders import RunFolder
 from jnlu.reports import figures
 from jnlu.reports.comparison import Line, compare_groups, score_table
+from jnlu.reports.folds import pool_folds
 from jnlu.reports.groups import Group, choose_baselines, group_runs
-from jnlu.reports.matrices import task_matrices
+from jnlu.reports.matrices import leaderboard, task_matrices
 from jnlu.reports.mistakes import confusion_table, label_changes, overlap_table, worst_rows
 from jnlu.reports.runs import Found, Run, find_runs
 from jnlu.reports.tables import Table
@@ -32,6 +33,7 @@ class Report:
         self.lines = compare_groups(self.groups, choose_baselines(self.groups, baseline))
         self.scores = score_table(self.lines)
         self.matrices = task_matrices(self.groups)
+        self.leaderboard = leaderboard(self.groups)
         self.overlap = overlap_table(self.lines)
         left_out = [[f"{path.parent.name}/{path.name}", state, reason] for path, state, reason in found.left_out]
         self.left_out = Table("Runs that are left out", ["run", "state", "reason"], left_out)
@@ -64,7 +66,11 @@ class Report:
         return pages.get_template("page.html").render(report=self)
 
     def write(self, folder: Path) -> None:
-        tables = [table.without_empty_columns() for table in (self.scores, *self.matrices, self.overlap) if table.rows]
+        tables = [
+            table.without_empty_columns()
+            for table in (self.scores, self.leaderboard, *self.matrices, self.overlap)
+            if table.rows
+        ]
         left_out = [self.left_out] * bool(self.left_out.rows)
         write_text(folder / "report.html", self.page())
         write_text(folder / "report.md", "\n".join(table.markdown() for table in tables + left_out))
@@ -88,7 +94,7 @@ class Report:
             write_text(folder / "figures" / f"{number:02}-{name}.svg", figure.text)
 
     def show(self) -> None:
-        for table in (self.scores.without_empty_columns(), self.left_out):
+        for table in (self.scores.without_empty_columns(), self.leaderboard, self.left_out):
             if table.rows:
                 show_table(table.header, table.rows, table.title)
 
@@ -106,7 +112,9 @@ def _all_scores(group: Group) -> Table:
 
 
 def write_report(roots: Sequence[Path], out: Path, baseline: Sequence[str] = ()) -> Report:
-    report = Report(find_runs(roots), baseline)
+    found = find_runs(roots)
+    pool_folds(found)
+    report = Report(found, baseline)
     report.write(out)
     return report
 

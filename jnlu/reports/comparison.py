@@ -48,6 +48,7 @@ class Line:
         """What a reader must know before trusting the line."""
         group, metrics = self.group, self.group.first.metrics
         marks = ["one seed"] * (len(group.runs) == 1) + ["overlap kept"] * metrics["overlap_kept"]
+        marks += [f"{len(group.first.other_folds) + 1} folds pooled"] * bool(group.first.other_folds)
         if self.split == "dev":
             marks += [f"dev chose the {choice}" for choice in metrics["dev_chose"]]
         marks += [

@@ -7,6 +7,7 @@ from jnlu.reports.groups import Group, label_of
 from jnlu.reports.tables import Table
 
 ALONE = "none"
+SHOWN_AS = {"pearson_spearman": ["pearson", "spearman"], "f1": ["exact_match", "f1"]}
 
 
 def task_matrices(groups: list[Group]) -> list[Table]:
@@ -31,6 +32,20 @@ def task_matrices(groups: list[Group]) -> list[Table]:
             rows = [[plan, *(scores.get((plan, task)) for task in tasks)] for plan in plans]
             tables.append(Table(f"{title} × dev score {rest}".strip(), [title.lower(), *tasks], rows))
     return tables
+
+
+def leaderboard(groups: list[Group]) -> Table:
+    """For several targets: a row for each model and plan, with the mean dev scores that JGLUE's table gives."""
+    cells: dict[str, dict[str, str]] = defaultdict(dict)
+    for group in (group for group in groups if "dev" in group.first.predictions):
+        each = [run.metrics["scores"][group.task]["dev"] for run in group.runs]
+        names = SHOWN_AS.get(group.first.metric, [group.first.metric])
+        means = " / ".join(f"{fmean(own[name] for own in each):.3f}" for name in names)
+        label = group.label if "model" in group.own else f"{group.settings['model']} {group.label}"
+        cells[label][f"{group.task} ({' / '.join(names)})"] = means
+    columns = sorted({column for row in cells.values() for column in row})
+    rows = [[label, *map(row.get, columns)] for label, row in cells.items() if len(columns) > 1]
+    return Table("Dev scores by target", ["", *columns], rows)
 
 
 def _dev_scores(group: Group) -> dict[str, float]:

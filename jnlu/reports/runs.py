@@ -76,6 +76,7 @@ class Run:
     history: list[dict[str, Any]]
     #: The target's, by split.
     predictions: dict[str, Predictions] = field(default_factory=dict)
+    other_folds: list[Run] = field(default_factory=list)
 
     @staticmethod
     def read(folder: RunFolder) -> Run:
@@ -99,7 +100,8 @@ class Run:
         return self.metrics["scores"][self.task][split][self.metric]
 
     def rows(self, split: str) -> list[dict[str, Any]]:
-        return [row for row in read_jsonl(self.folder.predictions(self.task, split)) if row["scored"]]
+        files = (run.folder.predictions(self.task, split) for run in (self, *self.other_folds))
+        return [row for file in files for row in read_jsonl(file) if row["scored"]]
 
 
 @dataclass

@@ -13,7 +13,7 @@ import numpy as np
 from jnlu.data.class_folders import read_class_folders
 from jnlu.data.livedoor import read_livedoor
 from jnlu.data.records import Record, fold
-from jnlu.data.settings import SCORED_SPLITS, SPLITS, HeldOut, TaskSettings
+from jnlu.data.settings import SCORED_SPLITS, SPLITS, TaskSettings
 from jnlu.data.sources import DataFile, locate
 from jnlu.data.splits import assign_splits
 from jnlu.errors import ConfigError, DataError
@@ -101,7 +101,7 @@ def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
     if part in SCORED_SPLITS or (part == "train" and not any(shares.values())):
         return {part: whole}
     # An archive's training rows stay the same even where one of its other splits is replaced.
-    held_out = task.held_out if part == "archive" else HeldOut(**shares)
+    held_out = task.held_out if part == "archive" else task.held_out.model_copy(update=shares)
     marks = np.array(assign_splits(keys.tolist(), [kind.stratum(row) for row in rows], held_out))
     cut = {split: whole.select(np.flatnonzero(marks == split), "") for split in SPLITS}
     return {split: replace(own, skipped=whole.skipped if split == "train" else {}) for split, own in cut.items()}

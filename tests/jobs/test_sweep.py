@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import jnlu
@@ -97,3 +99,13 @@ def test_every_experiment_runs(name, lab):
     words = lab.words(*words, *["search.trials=2"] * ("search" in name))
     assert main(["-m", *(word for word in words if not word.startswith("optim.lr"))]) == 0
     assert all(result.scores for result in jnlu.sweep([f"resume={next((lab.folder / 'outputs').iterdir())}"]))
+
+
+def test_jglue_prints_its_row_and_what_it_had_no_data_for(lab, capsys):
+    jsts, jnli = lab.sweep("experiments=jglue", "trainer.max_steps=1")
+    out = capsys.readouterr().out
+    scores = jsts.scores["jsts"]["dev"]
+    assert re.search(
+        f"{jnli.scores['jnli']['dev']['accuracy']:.3f} +{scores['pearson']:.3f} / {scores['spearman']:.3f}", out
+    )
+    assert re.findall(r"No data for task=(\w+)", out) == ["marc_ja", "jcola", "jsquad", "jcommonsenseqa"]

@@ -1,6 +1,7 @@
 import csv
 from collections import Counter
 
+import datasets
 import openpyxl
 import pyarrow
 import pytest
@@ -9,6 +10,8 @@ from pyarrow import parquet
 import jnlu
 from jnlu.data import encoding
 from jnlu.errors import ConfigError, DataError
+from jnlu.files import read_json, read_jsonl
+from jnlu.report import main as report
 from jnlu.tasks.task import load_task
 from tests.support import assert_same_run, compose, pairs
 
@@ -119,3 +122,29 @@ def test_own_tasks_stand_in_a_plan_beside_built_in_ones(lab):
     assert "CC BY-SA 4.0" in card
     assert f"{result.scores['評判']['dev']['accuracy']:.4f}" in card
     assert str(lab.folder) not in card
+
+
+def test_a_hub_data_set_with_named_classes(tmp_path, monkeypatch):
+    """A local folder stands in for the hub's id; `datasets` reads both alike."""
+    features = datasets.Features(
+        {"本文": datasets.Value("string"), "評価": datasets.ClassLabel(names=["悪い", "良い"])}
+    )
+    (tmp_path / "repo").mkdir()
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "hf")
+    columns = {"本文": [text for text, _ in ROWS], "評価": [label for _, label in ROWS]}
+    datasets.Dataset.from_dict(columns, features).to_parquet(tmp_path / "repo/train.parquet")
+    assert contents(load(f"hub:{tmp_path}/repo:train")) == contents(load(write_csv(tmp_path / "a.csv", ROWS)))
+    with pytest.raises(DataError, match="Can't get hub:"):
+        load(f"hub:{tmp_path}/repo:validation")
+
+
+def test_the_report_pools_folds(lab):
+    words = [*COLUMNS, f"task.files.train={write_csv(lab.folder / 'a.csv', ROWS)}", "trainer.max_steps=2"]
+    results = lab.sweep(*words, "task.held_out.folds=3", "task.held_out.fold=0,1,2", "hydra.sweep.dir=sweep")
+    rows = [row for result in results for row in read_jsonl(result.folder / "predictions/custom-dev.jsonl")]
+    assert sorted((row["text"], row["label"]) for row in rows) == sorted(ROWS)
+    (line,) = read_json(lab.folder / "sweep/report.json")["scores"]
+    assert line["mean"] == sum(row["label"] == row["prediction"] for row in rows) / len(ROWS)
+    assert "3 folds pooled" in line["marks"]
+    assert report([str(results[0].folder), "--out", "part"]) == 0
+    assert read_json(lab.folder / "part/report.json")["left_out"][0]["state"] == "incomplete"

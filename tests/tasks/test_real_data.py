@@ -4,7 +4,10 @@ import pytest
 
 from jnlu.data.__main__ import main
 from jnlu.data.livedoor import SITE_NAMES
+from jnlu.model.pretrained import find_tokenizer
 from jnlu.tasks.task import load_task
+from jnlu.text.settings import TokenizerSettings
+from jnlu.text.tokenizer import Tokenizer
 from jnlu.training.plan import make_plan
 from tests.support import REAL_DATA, compose, needs_real_data
 
@@ -61,3 +64,26 @@ def test_audit(tiny_bert, capsys):
     assert "contradiction 735" in text
     assert "99%" in text
     assert "jnli train is left out" in text
+
+
+@pytest.mark.parametrize(
+    ("model", "answers", "sentences"),
+    [
+        pytest.param("bert-base-japanese-v3", 4424, 533, marks=pytest.mark.slow),
+        pytest.param("bert-base-japanese-whole-word-masking", 4388, 530, marks=pytest.mark.slow),
+        pytest.param("mbert", 4178, 509, marks=pytest.mark.hub),
+        pytest.param("xlmr", 4040, 497, marks=pytest.mark.hub),
+    ],
+)
+def test_gold_spans_that_tokens_can_give_exactly(model, answers, sentences):
+    """The counts that docs/tasks.md gives."""
+    if model.startswith("bert"):
+        dictionary = "ipadic" if "whole" in model else "unidic_lite"
+        tokenizer = Tokenizer(REAL_DATA / "tokenizers" / model, TokenizerSettings(dictionary=dictionary))
+    else:
+        tokenizer = find_tokenizer(compose(f"model={model}").run.model)
+    found = []
+    for name in ("jsquad", "ner_wikipedia"):
+        task = load_task(compose(f"task={name}").run.task, ["dev"])
+        found.append(int(sum(~task.kind.encode(task.splits["dev"].rows, tokenizer).by_row["unalignable"])))
+    assert found == [answers, sentences]

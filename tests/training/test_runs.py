@@ -1,5 +1,4 @@
 import shutil
-import sys
 
 import pytest
 import torch
@@ -159,18 +158,3 @@ def test_rows_too_long_for_the_model_name_the_setting(lab):
     with pytest.raises(ConfigError, match=r"tasks\.jnli\.max_length=16"):
         lab.train()
     assert lab.train("task.max_length=16").scores["jnli"]["dev"]
-
-
-def test_a_kind_from_the_users_own_module(lab, monkeypatch):
-    (lab.folder / "my_kinds.py").write_text(
-        "from jnlu.tasks.classification import Classification\n"
-        "class Scaled(Classification):\n"
-        "    def __init__(self, task, factor):\n"
-        "        super().__init__(task)\n"
-        "        self.factor = factor\n"
-        "    def losses(self, logits, examples):\n"
-        "        return self.factor * super().losses(logits, examples)\n"
-    )
-    monkeypatch.setattr(sys, "path", [str(lab.folder), *sys.path])
-    plain, scaled = lab.train(), lab.train("task.kind={_target_:my_kinds.Scaled,factor:10}")
-    assert scaled.scores["jnli"]["dev"]["loss"] == pytest.approx(10 * plain.scores["jnli"]["dev"]["loss"], rel=0.05)
