@@ -118,6 +118,9 @@ def search_figures(folder: Path) -> list[Svg]:
             warnings.catch_warnings(category=optuna.exceptions.ExperimentalWarning, action="ignore"),
         ):
             figure = plot(study, target_name=f"dev {metric}").figure
+            # Optuna's colour bar would cover the last axis's numbers.
+            for bar in (panel for panel in figure.axes if panel.get_label() == "<colorbar>"):
+                bar.set_position(bar.get_position().translated(0.1, 0))
             figures.append(_svg(f"{folder.name} {name}", figure, bbox_inches="tight"))
             pyplot.close(figure)
     return figures
