@@ -80,7 +80,8 @@ def _command(arguments: Sequence[str]) -> None:
         return
     settings = _parse(arguments)
     model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code)
-    kind = model.kind(settings.task, settings.columns.model_dump(exclude_none=True))
+    columns = settings.columns.model_dump(exclude_none=True)
+    kind = model.kind(settings.task, columns)
     if len(kind.task.columns.inputs) != len(model.kind(settings.task).task.columns.inputs):
         raise ConfigError(f"columns.text_pair is set, but {kind.task.name} was trained on single texts")
     with ExitStack() as stack:
@@ -91,7 +92,7 @@ def _command(arguments: Sequence[str]) -> None:
         if settings.output is None and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
         write = stack.enter_context(output_file(settings.output)) if settings.output else json_writer(sys.stdout)
-        found = predict_file(model, kind, path, write)
+        found = predict_file(model, kind, path, list(columns.values()), write)
         if not found["rows"]:
             raise DataError(f"{path} has no rows")
     summary = [f"{found['rows']:,} rows" + f", in {settings.output}" * bool(settings.output)]

@@ -100,7 +100,9 @@ def _command(arguments: Sequence[str], only_one: bool = False) -> list[RunFolder
     ranks_wanted(config.run.trainer)
     job = Job.prepare(config.run)
     with joined(config.run.trainer) as ranks:
-        folder = ranks.on_main(lambda: job.create(new_folder(config.hydra.run.dir, config.run.plan_name)))
+        folder = ranks.on_main(
+            lambda: job.create(new_folder(config.hydra.run.dir or config.hydra.sweep.dir, config.run.plan_name))
+        )
         execute(folder)
     return [folder]
 

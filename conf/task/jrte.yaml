@@ -1,4 +1,4 @@
 # Sentiment of hotel reviews, without the neutral ones.
 defaults: [jrte3, _self_]
 labels: [negative, positive]
-skip_labels: ["0", neutral]
+skip_labels: [neutral]

@@ -53,6 +53,8 @@ def _path(problem: Any, tree: Any) -> Iterator[str]:
 
 def _unknown_key(section: str, name: str, known: list[str]) -> str:
     dotted = f"{section}.{name}".lstrip(".")
+    if section == "hydra.launcher" and known == ["name"]:
+        return f"{dotted} needs a launcher that has it: hydra/launcher=local or hydra/launcher=slurm"
     if not section:
         known = list(dict.fromkeys([*known, *GROUPS, "resume", "dry_run", "skip_missing"]))
     match = nearest(name, known, cutoff=0.75) or next((key for key in known if key.endswith(f"_{name}")), None)

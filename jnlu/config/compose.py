@@ -65,6 +65,8 @@ class Composer:
         tree = self.tree(overrides)
         hydra = check(HydraSettings, tree.pop("hydra"), "hydra")
         search = tree.pop("search", None)
+        if isinstance(search, dict) and "name" not in search:
+            raise ConfigError(f"search.{next(iter(search))} needs a search, such as search=tpe")
         switches = check(Switches, {name: tree.pop(name) for name in Switches.model_fields if name in tree})
         self._complete_stages(tree)
         self._complete_tasks(tree)

@@ -13,7 +13,9 @@ SAMPLE_BYTES = 1 << 22
 
 
 def _detect(data: bytes, name: object) -> CharsetMatch:
-    match = from_bytes(data, cp_isolation=ENCODINGS).best()
+    # Emoticons and rows of stars look like noise to its usual threshold. And what is valid UTF-8 is meant as that.
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=100)
+    match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
     if match is None:
         raise DataError(f"{name} is damaged, or isn't text in UTF-8, UTF-16, Shift_JIS or EUC-JP. Save it as UTF-8.")
     return match

@@ -1,6 +1,7 @@
 """One row of a file, which knows where it stands."""
 
 import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -31,26 +32,37 @@ class Record:
         value = self.values.get(fold(column)) if column else None
         if isinstance(value, list | dict):
             raise self.error(f"'{column}' holds a {type(value).__name__}, not a single value")
-        text = "" if value is None else str(value)
+        # NaN is how a data frame writes an empty cell.
+        text = "" if value is None or value != value else str(value)
         if len(text) > MAX_CHARACTERS:
             raise self.error(f"'{column}' has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
         return text if text.strip() else None
 
     def has(self, column: str) -> bool:
         value = self.values.get(fold(column))
-        return value is not None and bool(str(value).strip())
+        return value is not None and value == value and bool(str(value).strip())
+
+    def require(self, column: str) -> None:
+        if fold(column) not in self.values:
+            raise self.error(f"there is no '{column}'. {suggest(column, self.values)}")
 
     def text(self, column: str) -> str:
         text = self.get(column)
-        if text is None and fold(column) in self.values:
-            raise self.error(f"'{column}' is empty")
         if text is None:
-            raise self.error(f"there is no '{column}'. {suggest(column, self.values)}")
+            self.require(column)
+            raise self.error(f"'{column}' is empty")
         try:
             text.encode()
         except UnicodeEncodeError as error:
             raise self.error(f"'{column}' holds half of a surrogate pair, which isn't a character") from error
         return text
+
+
+def requiring(records: Iterable[Record], columns: Sequence[str | None]) -> Iterator[Record]:
+    for record in records:
+        for column in filter(None, columns):
+            record.require(column)
+        yield record
 
 
 def json_record(place: str, item: Any) -> Record:

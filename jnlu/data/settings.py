@@ -113,11 +113,13 @@ class TaskSettings(Settings):
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
 
     @model_validator(mode="after")
-    def _archive_is_expected(self) -> Self:
+    def _nothing_is_ignored(self) -> Self:
         if self.files.archive != OFFICIAL and "archive" not in self.source.files:
             raise ValueError(f"files.archive is set, but {self.name} doesn't come as an archive. Set files.train")
-        if self.held_out.folds and self.file_for("dev") not in ("train", "archive"):
-            raise ValueError(f"held_out.folds is for a task whose dev split jnlu makes, and {self.name}'s is not")
+        dev_is_cut = self.file_for("dev") in ("train", "archive") and not self.columns.split
+        has_own_splits = "dev" in self.source.files or self.columns.split
+        if (self.held_out.folds and not dev_is_cut) or (has_own_splits and self.held_out != HeldOut()):
+            raise ValueError(f"held_out is for splits that jnlu makes, and {self.name} comes with its own")
         return self
 
     def file_for(self, split: str) -> str | None:
@@ -127,6 +129,8 @@ class TaskSettings(Settings):
             return None
         if given != OFFICIAL or split in self.source.files:
             return split
+        if split != "train" and self.columns.split and not self.source.files:
+            return "train"
         if split != "train" and getattr(self.held_out, split) == 0:
             return None
         # It is cut from the archive, or from the training file.

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -15,6 +16,9 @@ from jnlu.errors import DataError, MissingColumn, nearest
 DELIMITERS = "\t,;|"
 # How far down a header may stand.
 HEADER_ROWS = 20
+TABLES = (".csv", ".tsv")
+JSON_START = re.compile(r"""\{\s*("|$)|\[\s*(\{|$)""")
+QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 class Row(NamedTuple):
@@ -33,22 +37,24 @@ def read_table(path: Path, required: Sequence[str], names: Sequence[str] | None 
         return _parquet(path)
     if suffix in (".xlsx", ".xlsm", ".xls"):
         return _workbook(path, required, names)
-    start = next((line.lstrip()[0] for line in read_lines(path) if line.strip()), None)
-    if start is None:
+    first = next((line.strip() for line in read_lines(path) if line.strip()), None)
+    if first is None:
         raise DataError(f"{path} is empty")
-    if suffix in (".csv", ".tsv") or (suffix not in (".json", ".jsonl") and start not in "[{"):
+    if suffix in TABLES or (suffix not in (".json", ".jsonl") and not JSON_START.match(first)):
         return _delimited(path, required, names)
-    return _json_array(path) if start == "[" else _json_lines(path)
+    return _json_array(path) if first.startswith("[") else _json_lines(path)
 
 
-def read_plain(path: Path, columns: Sequence[str]) -> Iterator[Record]:
-    """A row on each line, with tabs between its texts if it has several."""
+def read_plain(path: Path, columns: Sequence[str], tabs: bool) -> Iterator[Record]:
+    """A row on each line, and with `tabs`, those between its texts."""
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():
-            texts = line.rstrip("\n").split("\t") if len(columns) > 1 else [line.rstrip("\n")]
+            texts = line.rstrip("\n").strip("\t").split("\t") if tabs else [line.rstrip("\n")]
             record = Record(f"{path}, line {number}", dict(zip(map(fold, columns), texts, strict=False)))
             if len(texts) != len(columns):
-                raise record.error(f"should be {len(columns)} texts with tabs between them")
+                raise record.error(
+                    f"has {len(texts)} cells, not {len(columns)}. A table needs a header with: {', '.join(columns)}"
+                )
             yield record
 
 
@@ -115,9 +121,24 @@ def _delimited(path: Path, required: Sequence[str], names: Sequence[str] | None)
         for number, line in enumerate(islice(read_lines(path), HEADER_ROWS), 1)
         for delimiter in DELIMITERS
     ]
+    if path.suffix.lower() not in TABLES:
+        # It may be plain text, where a line that happens to be "text", or to have a few commas, is no header.
+        tops = [row for row in tops if row.number == 1 or len(row.cells) > 1]
+        names = names if any(row.source == "\t" and len(row.cells) > 1 for row in tops) else None
     header = _find_header(path, tops, required, names)
-    lines = islice(read_lines(path), header.number, None)
-    reader = csv.reader(lines, delimiter=header.source, strict=True, skipinitialspace=True)
+
+    def lines() -> Iterator[str]:
+        return islice(read_lines(path), header.number, None)
+
+    # Many programs write TSV without quoting. If each line is a whole row, a quote in it can't join it to the next.
+    if (
+        header.source == "\t"
+        and len(header.cells) > 1
+        and all(line.count("\t") == len(header.cells) - 1 for line in lines() if line.strip())
+    ):
+        numbered = enumerate((line.rstrip("\n").split("\t") for line in lines()), header.number + 1)
+        return _records(((f"{path}, line {n}", list(map(_unquoted, cells))) for n, cells in numbered), header.cells)
+    reader = csv.reader(lines(), delimiter=header.source, strict=True, skipinitialspace=True)
 
     def rows() -> Iterator[tuple[str, list[str]]]:
         while True:
@@ -130,6 +151,10 @@ def _delimited(path: Path, required: Sequence[str], names: Sequence[str] | None)
                 raise DataError(f"{place}: a cell is too long, or its quotes don't match ({error})") from error
 
     return _records(rows(), header.cells)
+
+
+def _unquoted(cell: str) -> str:
+    return match[1].replace('""', '"') if (match := QUOTED.fullmatch(cell)) else cell
 
 
 def _records(rows: Iterable[tuple[str, list[str]]], header: list[str]) -> Iterator[Record]:
@@ -161,4 +186,4 @@ def _find_header(path: Path, rows: list[Row], required: Sequence[str], names: Se
     cells = max((row.cells for row in rows), key=lambda c: (len(set(c) & set(map(fold, required))), len(c)), default=[])
     missing = next(column for column in required if fold(column) not in cells)
     hint = f"Did you mean '{match}'?" if (match := nearest(missing, cells)) else f"It has: {', '.join(cells)[:200]}."
-    raise MissingColumn(f"{path} has no column '{missing}'. {hint} Name yours as in task.columns.text=本文")
+    raise MissingColumn(f"{path} has no column '{missing}'. {hint} Set its name in task.columns.")

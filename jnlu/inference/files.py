@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +11,7 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from jnlu.data.records import Record, fold
+from jnlu.data.records import Record, fold, requiring
 from jnlu.data.tables import read_plain
 from jnlu.errors import MissingColumn
 from jnlu.files import atomic
@@ -22,14 +22,14 @@ from jnlu.tasks.kind import Kind
 Writer = Callable[[dict[str, Any]], object]
 
 
-def read_input(path: Path, kind: Kind) -> Iterable[Record]:
-    """A file as the task's own, or plain text."""
+def read_input(path: Path, kind: Kind, named: Sequence[str]) -> Iterable[Record]:
+    """A file as the task's own, or plain text. It must have the columns that the user has `named`."""
     try:
-        return kind.records(path, kind.task.columns, label_optional=True)
+        return requiring(kind.records(path, kind.task.columns, label_optional=True), named)
     except MissingColumn:
-        if path.suffix.lower() not in ("", ".txt"):
+        if named or path.suffix.lower() not in ("", ".txt"):
             raise
-    return read_plain(path, list(kind.task.columns.inputs.values()))
+    return read_plain(path, list(kind.task.columns.inputs.values()), tabs=True)
 
 
 @contextmanager
@@ -66,11 +66,11 @@ def _csv_writer(file: IO[str]) -> Writer:
     return write
 
 
-def predict_file(model: TrainedModel, kind: Kind, path: Path, write: Writer) -> dict[str, Any]:
+def predict_file(model: TrainedModel, kind: Kind, path: Path, named: Sequence[str], write: Writer) -> dict[str, Any]:
     """Returns the number of rows, of truncated and of labelled ones, and the scores on those."""
 
     def rows() -> Iterator[dict[str, Any]]:
-        for number, record in enumerate(read_input(path, kind)):
+        for number, record in enumerate(read_input(path, kind, named)):
             if kind.skips(record):
                 # The model has no such class, so the row gets an answer and no score.
                 record.values[fold(kind.task.columns.label)] = None

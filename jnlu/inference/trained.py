@@ -58,6 +58,9 @@ class TrainedModel:
         """A row is a text, a pair of texts, or a mapping. Each answer has `prediction`, and any `probabilities`."""
         if isinstance(rows, str | Mapping):
             raise DataError("predict takes a list of rows, such as ['文。'] or [('文。', '文。')]")
+        if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
+            # Iterating over a data frame would give its column names.
+            rows = rows.to_dict("records")
         kind = self.kind(task)
         inputs = (kind.read(_record(kind, number, row)) for number, row in enumerate(rows))
         return [answer for _, answer in self.run(kind, inputs)]
@@ -116,6 +119,8 @@ def load(
     for place in (path, path / "model", path / "best" / "model"):
         if (place / MODEL_FILE).is_file():
             return TrainedModel(place, accelerator, precision, trust_remote_code)
+    if inner := sorted(path.glob(f"*/model/{MODEL_FILE}")):
+        raise ConfigError(f"{path} holds {len(inner)} runs. Name one, such as {inner[0].parents[1]}")
     raise ConfigError(
         f"{path}: " + ("it holds no finished run or exported model" if path.is_dir() else "no such folder")
     )

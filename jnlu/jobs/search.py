@@ -82,6 +82,8 @@ def _grid(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
 def plan_search(composer: Composer, fixed: list[Override], given: list[Override], config: Config) -> SearchRecord:
     """Checks the space and fetches all that its trials may need. `given` is the command line's own space."""
     assert config.search is not None
+    if config.run.task.held_out.folds:
+        raise ConfigError("A search can't use task.held_out.folds. Search first, then cross-validate its best.yaml.")
     set_by_user = {override.key for override in fixed}
     default = [entry for entry in config.search.space if Override.parse(entry).key not in set_by_user]
     settings = config.search.model_copy(update={"space": list(map(str, given)) or default})

@@ -23,9 +23,10 @@ from jnlu.terminal import say
 from jnlu.training.plan import make_plan
 
 MAX_JOBS = 10_000
-# A search is repeated for each of their values: the easiest task or the luckiest seed is no finding.
+# A search is repeated for each of their values: the easiest dev rows or the luckiest seed is no finding.
 NEVER_SEARCHED = re.compile(
-    r"seed|task|task\.(first|limit|metric|files\..*|held_out\..*)|data\.(overlap|protect)|search(\..*)?|experiments"
+    r"seed|task|task\.limit|experiments|search(\..*)?|data\.(overlap|protect)|trainer\.max_scored_rows"
+    r"|(task|tasks\.[^.]+)\.(first|metric|skip_labels|files\..*|held_out\..*|columns\.label)"
 )
 
 

@@ -43,8 +43,8 @@ class Classification(Kind):
             raise record.error(f"unknown label {value[:100]!r}. {suggest(value, self.labels)}"[:500])
         return label
 
-    def stratum(self, row: Row) -> object:
-        return row["label"]
+    def stratum(self, label: str) -> object:
+        return label
 
     def fit(self, labels: Sequence[str]) -> None:
         weights = self.task.class_weights or {}

@@ -12,6 +12,7 @@ from jnlu.terminal import say
 MAX_LABELS = 1000
 # "007" is a name.
 NUMBER = re.compile(r"[-+]?(0|[1-9]\d*)?(\.\d+|(?<=\d)\.?)(e[-+]?\d+)?")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)")
 
 
 def is_open(task: TaskSettings) -> bool:
@@ -29,21 +30,25 @@ def infer(task: TaskSettings, records: Iterable[Record]) -> TaskSettings:
     values: dict[str, Record] = {}
     for record in records:
         value = record.text(column).strip()
-        if len(values) <= MAX_LABELS and fold(value) not in unwanted:
-            values.setdefault(aliases.get(fold(value), value), record)
+        name = aliases.get(fold(value), value)
+        if len(values) <= MAX_LABELS and unwanted.isdisjoint((fold(value), fold(name))):
+            values.setdefault(name, record)
     numbers = {value: float(fold(value)) for value in values if NUMBER.fullmatch(fold(value))}
+    if broken := next((value for value in values if SPREADSHEET_ERROR.fullmatch(value)), None):
+        raise values[broken].error(f"'{column}' is {broken}, a spreadsheet's error")
     if task.kind == "auto" and len(set(numbers.values())) > 2:
+        if text := next((value for value in values if value not in numbers), None):
+            raise values[text].error(
+                f"'{column}' is {text[:100]!r}, but other rows have scores. "
+                "If all are classes, add task.kind=classification."
+            )
         if all(number.is_integer() for number in numbers.values()):
-            if len(numbers) == len(values):
-                raise ConfigError(
-                    f"'{column}' holds whole numbers from {min(numbers.values()):g} to {max(numbers.values()):g}, "
-                    "which may be classes or scores. Add task.kind=classification or task.kind=regression."
-                )
-        elif text := next((value for value in values if value not in numbers), None):
-            raise values[text].error(f"'{column}' is {text[:100]!r}, but other rows have scores")
-        else:
-            say(f"{task.name}: '{column}' holds scores, so this is regression.")
-            return task.model_copy(update={"kind": "regression"})
+            raise ConfigError(
+                f"'{column}' holds whole numbers from {min(numbers.values()):g} to {max(numbers.values()):g}, "
+                "which may be classes or scores. Add task.kind=classification or task.kind=regression."
+            )
+        say(f"{task.name}: '{column}' holds scores, so this is regression.")
+        return task.model_copy(update={"kind": "regression"})
     labels = _labels(task, values, numbers)
     say(
         f"{task.name}: classification into {len(labels):,} labels: {', '.join(labels[:12])}{', …' * (len(labels) > 12)}"

@@ -61,7 +61,11 @@ class Kind(ABC):
 
     def skips(self, record: Record) -> bool:
         label = record.get(self.task.columns.label) if self.task.skip_labels else None
-        return label is not None and fold(label).removesuffix(".0") in map(fold, self.task.skip_labels)
+        if label is None:
+            return False
+        label = fold(label).removesuffix(".0")
+        names = {label, *(fold(name) for alias, name in self.task.aliases.items() if fold(alias) == label)}
+        return not names.isdisjoint(map(fold, self.task.skip_labels))
 
     def row(self, record: Record, number: int, label_optional: bool) -> dict[str, Any]:
         row = {"id": record.get(self.task.columns.id or "id") or str(number), **self.read(record)}
@@ -80,7 +84,7 @@ class Kind(ABC):
         """Rows with one key count as the same, for the overlap guard and for splits."""
         return row_key(*(row[name] for name in self.task.columns.inputs))
 
-    def stratum(self, row: Row) -> object:
+    def stratum(self, label: Any) -> object:
         """The group whose share a split keeps."""
         return None
 

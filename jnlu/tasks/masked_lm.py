@@ -32,7 +32,7 @@ class MaskedLM(Kind):
     @classmethod
     def records(cls, path: Path, columns: Columns, label_optional: bool) -> Iterable[Record]:
         if path.suffix.lower() == ".txt":
-            return read_plain(path, [columns.text])
+            return read_plain(path, [columns.text], tabs=False)
         return super().records(path, columns, label_optional=True)
 
     def row(self, record: Record, number: int, label_optional: bool) -> dict[str, Any]:

@@ -35,14 +35,22 @@ class MultipleChoice(Kind):
         return {"text": record.text(columns.text), "choices": [record.text(column) for column in columns.choices]}
 
     def read_label(self, record: Record) -> str:
-        """The file has the choice's number, from 0, or its text."""
-        value, choices = record.text(self.task.columns.label), self.read(record)["choices"]
-        by_number = dict(zip(map(str, range(len(choices))), choices, strict=True)).get(fold(value).removesuffix(".0"))
-        if by_number is None and value not in choices:
+        """The file has the choice's number from 0, its text, or its column's name."""
+        columns, choices = self.task.columns, self.read(record)["choices"]
+        value = record.text(columns.label)
+        numbered = dict(zip(map(str, range(len(choices))), choices, strict=True))
+        named = dict(zip(map(fold, columns.choices), choices, strict=True))
+        readings = {numbered.get(fold(value).removesuffix(".0")), named.get(fold(value))} - {None}
+        # A JSON number is a number.
+        if value in choices and not (readings and isinstance(record.values[fold(columns.label)], int)):
+            readings.add(value)
+        if len(readings) > 1:
+            raise record.error(f"the label {value!r} could mean two of the choices. Give its column's name")
+        if not readings:
             raise record.error(
                 f"the label {value[:100]!r} is neither a choice nor a number from 0 to {len(choices) - 1}"
             )
-        return by_number or value
+        return str(readings.pop())
 
     def key(self, row: Row) -> int:
         return row_key(row["text"])

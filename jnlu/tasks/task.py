@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -12,14 +12,16 @@ import numpy as np
 
 from jnlu.data.class_folders import read_class_folders
 from jnlu.data.livedoor import read_livedoor
-from jnlu.data.records import Record, fold
-from jnlu.data.settings import SCORED_SPLITS, SPLITS, TaskSettings
+from jnlu.data.records import Record, fold, requiring
+from jnlu.data.settings import SCORED_SPLITS, SPLITS, HeldOut, TaskSettings
 from jnlu.data.sources import DataFile, locate
 from jnlu.data.splits import assign_splits
 from jnlu.errors import ConfigError, DataError
 from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind, Rows
 from jnlu.tasks.registry import make_kind
+
+SPLIT_ALIASES = {"valid": "dev", "validation": "dev", "val": "dev"}
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,13 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
         rows = _read(settings.model_dump_json(exclude={"limit", "first"}), part, files[part]).get(split)
         if rows and split != "test":
             rows = rows.select(np.arange(int(len(rows) * settings.first + 1e-9)), "first")
-        if not rows:
-            raise DataError(f"{files[part].path} gives no {split} rows for {settings.name}")
-        loaded[split] = rows
+        if rows:
+            loaded[split] = rows
+        elif part == split or not settings.columns.split:
+            advice = f" Its share is too small for so few rows: raise task.held_out.{split}." * (
+                part != split != "train"
+            )
+            raise DataError(f"{files[part].path} gives no {split} rows for {settings.name}.{advice}")
     return Task(kind, loaded, files)
 
 
@@ -79,7 +85,7 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
 @lru_cache(maxsize=16)
 def _inferred(settings: str, file: DataFile) -> TaskSettings:
     task = TaskSettings.model_validate_json(settings)
-    return infer(task, _records(Kind.records, task, "train", file))
+    return infer(task, _by_split(Kind.records, task, "train", file).get("train", []))
 
 
 @lru_cache(maxsize=16)
@@ -87,59 +93,71 @@ def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
     """The splits that a file holds, or is cut into."""
     task = TaskSettings.model_validate_json(settings)
     kind = make_kind(task)
-    skipped: Counter[str] = Counter()
     if part == "archive":
         articles = read_livedoor(file.path, drop_boilerplate=task.boilerplate == "drop")
-        records: Iterable[Record] = [record for record in articles if record.get(task.columns.text)]
-        skipped["empty"] = sum(not record.get(task.columns.text) for record in articles)
-    else:
-        records = _records(kind.records, task, part, file)
-    rows = _rows(kind, records, skipped, labels_optional=part == "test")
-    keys = np.array([kind.key(row) for row in rows], dtype=np.int64)
-    whole = Split(_dataset(rows), keys, dict(+skipped))
-    shares = {split: getattr(task.held_out, split) * (task.file_for(split) == part) for split in SCORED_SPLITS}
-    if part in SCORED_SPLITS or (part == "train" and not any(shares.values())):
-        return {part: whole}
-    # An archive's training rows stay the same even where one of its other splits is replaced.
-    held_out = task.held_out if part == "archive" else task.held_out.model_copy(update=shares)
-    marks = np.array(assign_splits(keys.tolist(), [kind.stratum(row) for row in rows], held_out))
-    cut = {split: whole.select(np.flatnonzero(marks == split), "") for split in SPLITS}
-    return {split: replace(own, skipped=whole.skipped if split == "train" else {}) for split, own in cut.items()}
+        with_text = [record for record in articles if record.get(task.columns.text)]
+        # Its training rows stay the same even where one of its other splits is replaced.
+        return _cut(kind, _split(kind, "train", with_text, empty=len(articles) - len(with_text)), task.held_out)
+    found = _by_split(kind.records, task, part, file)
+    splits = {name: _split(kind, name, own) for name, own in found.items() if task.file_for(name) == part}
+    shares = {name: getattr(task.held_out, name) * (task.file_for(name) == part) for name in SCORED_SPLITS}
+    if part != "train" or task.columns.split or not any(shares.values()):
+        return splits
+    return _cut(kind, splits["train"], task.held_out.model_copy(update=shares))
 
 
-def _records(read: Callable[..., Iterable[Record]], task: TaskSettings, split: str, file: DataFile) -> Iterable[Record]:
+def _by_split(
+    read: Callable[..., Iterable[Record]], task: TaskSettings, part: str, file: DataFile
+) -> Mapping[str, Iterable[Record]]:
+    """By the file's split column. A file that holds just one split is taken whole."""
+    columns = task.columns
     if file.path.is_dir():
-        return read_class_folders(file.path, task.columns)
+        return {part: read_class_folders(file.path, columns)}
     # A test file may come without its labels.
-    records = read(file.path, task.columns, label_optional=split == "test")
-    return _of_split(list(records), task, split) if task.columns.split else records
+    records = read(file.path, columns, label_optional=part == "test")
+    if not task.source.files:
+        # A preset's official columns may be absent from a user's file, but those that the user named may not.
+        records = requiring(records, [columns.id, columns.split])
+    if not columns.split:
+        return {part: records}
+    marked = defaultdict(list)
+    for record in records:
+        marked[fold(record.get(columns.split) or "")].append(record)
+    if len(marked) == 1:
+        return {part: marked.popitem()[1]}
+    splits: dict[str, list[Record]] = defaultdict(list)
+    for mark, own in marked.items():
+        name = (SPLIT_ALIASES | task.aliases).get(mark, mark)
+        if name not in SPLITS:
+            raise own[0].error(f"'{columns.split}' should be train, dev or test, not '{mark}'")
+        splits[name] += own
+    return splits
 
 
-def _of_split(records: list[Record], task: TaskSettings, split: str) -> list[Record]:
-    """The split's records, from a file that holds several splits. A file that holds just one is taken whole."""
-    marks = [fold(record.get(task.columns.split) or "") for record in records]
-    if len(set(marks)) == 1:
-        return records
-    marks = [task.aliases.get(mark, mark) for mark in marks]
-    for record, mark in zip(records, marks, strict=True):
-        if mark not in SPLITS:
-            raise record.error(f"'{task.columns.split}' should be train, dev or test, not '{mark}'")
-    return [record for record, mark in zip(records, marks, strict=True) if mark == split]
+def _cut(kind: Kind, whole: Split, held_out: HeldOut) -> dict[str, Split]:
+    strata = [kind.stratum(label) for label in whole.labels] if whole else []
+    marks = np.array(assign_splits(whole.keys.tolist(), strata, held_out))
+    cut = {name: whole.select(np.flatnonzero(marks == name), "") for name in SPLITS}
+    return {name: replace(own, skipped=whole.skipped if name == "train" else {}) for name, own in cut.items()}
 
 
-def _rows(kind: Kind, records: Iterable[Record], skipped: Counter[str], labels_optional: bool) -> list[dict[str, Any]]:
+def _split(kind: Kind, name: str, records: Iterable[Record], **skipped: int) -> Split:
     rows: list[dict[str, Any]] = []
-    unlabelled = None
+    counts, unlabelled = Counter(skipped), None
     for number, record in enumerate(records):
         if kind.skips(record):
-            skipped["label"] += 1
+            counts["label"] += 1
             continue
-        rows.append(kind.row(record, number, labels_optional))
+        rows.append(kind.row(record, number, label_optional=name == "test"))
         if rows[-1]["label"] is None:
             unlabelled = unlabelled or record
+    task = kind.task
     if unlabelled and any(row["label"] is not None for row in rows):
-        raise unlabelled.error(f"'{kind.task.columns.label}' is missing, though other rows have it")
-    return rows
+        raise unlabelled.error(f"'{task.columns.label}' is missing, though other rows have it")
+    known = {*task.labels, *task.aliases.values()}
+    if name == "train" and not counts["label"] and not known.issuperset(task.skip_labels):
+        raise ConfigError(f"tasks.{task.name}.skip_labels={task.skip_labels} matches no training row")
+    return Split(_dataset(rows), np.array([kind.key(row) for row in rows], dtype=np.int64), dict(+counts))
 
 
 def _dataset(rows: Any) -> Rows:

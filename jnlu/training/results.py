@@ -20,6 +20,7 @@ from jnlu.model.export import export
 from jnlu.terminal import say, show_table
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.model_card import model_card
+from jnlu.training.plan import Plan
 from jnlu.training.session import Session
 from jnlu.training.store import StageRecord
 
@@ -114,14 +115,20 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
         "commit": _commit(),
         "code": code_digest(),
     }
-    return metrics | {"notes": list(_notes(metrics))}
+    return metrics | {"notes": list(_notes(metrics, plan))}
 
 
-def _notes(metrics: dict[str, Any]) -> Iterator[str]:
+def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
     """What a reader of the scores must be told."""
     yield f"One seed ({metrics['seed']}). Repeat with -m seed=0,1,2 before comparing it with another run."
     if metrics["dev_chose"]:
         yield f"Dev chose the {' and the '.join(metrics['dev_chose'])}, so the dev score is optimistic."
+    if folds := (held_out := plan.settings.task.held_out).folds:
+        yield f"This is fold {held_out.fold} of {folds}. -m 'task.held_out.fold=range({folds})' runs and pools them all."
+    for name in metrics["scores"]:
+        task = plan.tasks[name]
+        if "test" in task.splits and task.splits["test"].labels[0] is None:
+            yield f"{name}'s test rows have no '{task.settings.columns.label}', so they get no scores."
     if metrics["overlap_kept"]:
         found = sum(task["found"] for task in metrics["overlap"].values())
         yield f"data.overlap=keep: {found:,} training rows equal a protected dev or test row, and were not dropped."

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jnlu.data.encoding import decode
 from jnlu.data.tables import read_table
 from jnlu.errors import DataError
 from jnlu.tasks.task import load_task
@@ -90,7 +91,7 @@ def test_a_broken_file_names_its_place(name, content, message, tmp_path):
         ("jnli", "nuetral", "line 3: unknown label 'nuetral'. Did you mean 'neutral'"),
         ("jnli", None, "line 3: 'label' is empty"),
         ("jsts", "3,5", "line 3: the label '3,5' isn't a number"),
-        ("jsts", float("nan"), "line 3: the label 'nan' isn't a number"),
+        ("jsts", float("inf"), "line 3: the label 'inf' isn't a number"),
     ],
 )
 def test_a_bad_label_names_its_line_and_is_not_remembered(task, label, message, tmp_path):
@@ -117,3 +118,19 @@ def test_jrte_has_no_header_and_holds_all_splits(tmp_path):
         "label": ["positive", "negative"],
     }
     assert (splits["train"].skipped, len(splits["dev"]), "test" in splits) == ({"label": 1}, 1, False)
+
+
+def test_quotes_in_a_tsv_without_quoting_are_text(tmp_path):
+    rows = [['"すごい宿だ', "a"], ['"おもてなし"が良い', "b"], ['テレビは32"', "a"]]
+    assert read(tmp_path / "a.tsv", "".join("\t".join(row) + "\n" for row in [["text", "label"], *rows])) == rows
+    assert read(tmp_path / "b.tsv", as_csv([["text", "label"], *rows], "\t")) == rows
+
+
+@pytest.mark.parametrize("code", ["utf-8", "cp932"])
+@pytest.mark.parametrize("text", ["ｻｲｺｰでした\n", "残念...。", "・安い。", "ありがとう(^_^)♪♪♪\n★★★★★\n(´・ω・`)"])
+def test_short_and_playful_texts_are_decoded(text, code):
+    assert decode(text.encode(code), "") == text
+
+
+def test_valid_utf_8_is_read_as_that():
+    assert decode("ｻｲｺｰ\n".encode(), "") == "ｻｲｺｰ\n"

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas
 import pytest
 
 import jnlu
@@ -24,6 +25,9 @@ def test_each_head_answers_exactly_as_in_its_run(task, run, lab):
     rows = read_jsonl(run.folder / f"predictions/{task}-dev.jsonl")
     model = jnlu.load(shutil.move(run.folder / "model", lab.folder / "moved"))
     expected = [{key: row[key] for key in ("prediction", "probabilities") if key in row} for row in rows]
+    for answer, row in zip(expected, rows, strict=True):
+        if task == "jnli" and len(model._load(model.kind())[1].stock(row["text"], row["text_pair"])["input_ids"]) > 24:
+            answer["truncated"] = True
     assert model.predict([(row["text"], row["text_pair"]) for row in rows], task) == expected
     assert model.predict(rows, task) == model.predict(read_jsonl(lab.file(task, "dev")), task) == expected
     assert model.predict([]) == []
@@ -81,3 +85,18 @@ def test_mistakes_are_named_and_lose_nothing(run, lab, capsys):
         jnlu.load(run.folder).predict([("犬", "猫"), "犬猫"])
     with pytest.raises(ConfigError, match="no such folder"):
         jnlu.load("nowhere")
+
+
+def test_plain_text_is_never_taken_for_something_else(lab, capsys):
+    rows = [{"text": row["sentence1"], "label": row["label"]} for row in pairs("jnli", 30, 0)]
+    model = lab.train("task=custom", f"task.files.train={write_rows(lab.folder / 'a.jsonl', rows)}").folder
+    texts = ["[重要] 部屋が汚い", "朝食", "text", "良い,安い"]
+    (lab.folder / "in.txt").write_text("\n".join(texts), encoding="utf-8")
+    assert main([f"model={model}", "input=in.txt", "output=out.jsonl"]) == 0
+    answers = read_jsonl(lab.folder / "out.jsonl")
+    assert [row["text"] for row in answers] == texts
+    from_frame = jnlu.load(model).predict(pandas.DataFrame({"text": texts}))
+    assert [row["probabilities"] for row in from_frame] == [row["probabilities"] for row in answers]
+    (lab.folder / "in.txt").write_text("本文\t番号\n犬\t1", encoding="utf-8")
+    for words in ([], ["columns.text=本分"], ["columns.text=本文", "columns.id=num"]):
+        assert main([f"model={model}", "input=in.txt", *words]) == 1

@@ -90,6 +90,11 @@ def test_a_search_chooses_the_plan_and_is_repeated_for_each_seed(lab):
         ]
 
 
+def test_a_search_never_chooses_its_dev_rows(lab):
+    with pytest.raises(ConfigError, match="give 2 runs"):
+        lab.train("search=grid", "optim.lr=1e-4,1e-3", "tasks.jnli.first=0.5,1.0")
+
+
 def test_the_default_space_leaves_out_what_the_user_fixed(lab):
     words = [word for word in lab.words("search=random", "search.trials=1") if not word.startswith("optim.lr")]
     assert list(trials(jnlu.train(words).folder.parent)[0])[4:] == ["optim.lr", "error"]
@@ -100,6 +105,7 @@ def test_the_default_space_leaves_out_what_the_user_fixed(lab):
     [
         ("search=tpe trainer.max_epochs=range(0,3)", "trainer.max_epochs=0"),
         ("search=tpe optim.lrr=1,2", "Did you mean 'optim.lr'"),
+        ("search.trials=3", "needs a search"),
         ("search=grid optim.lr=interval(1e-5,1e-4)", "not intervals"),
         ("search=tpe optim.lr=1e-4,1e-3 tasks.jnli.files.dev=null", "needs a dev split"),
     ],

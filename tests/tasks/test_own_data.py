@@ -86,12 +86,14 @@ def test_scores_are_regression(tmp_path, capsys):
     [
         (["1", "2", "5"], "from 1 to 5, which may be classes or scores"),
         (["1.5", "2", "3", "n/a"], "line 5: '評価' is 'n/a', but other rows have scores"),
+        (["1", "2", "3", "N/A"], "line 5: '評価' is 'N/A', but other rows have scores"),
+        (["良い", "悪い", "#N/A"], "line 4: .* a spreadsheet's error"),
         (["良い"], r"two or more labels, and has \['良い'\]"),
         (["OK", "ＯＫ", "NG"], "line 3: the labels 'OK' and 'ＯＫ' differ only in case or width"),
         (["a", "b", ""], "line 4: '評価' is empty"),
         ([f"n{n}" for n in range(1001)], "more than 1,000 labels"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_doubtful_labels_get_a_message(labels, message, tmp_path):
     with pytest.raises((ConfigError, DataError), match=message):
@@ -148,3 +150,28 @@ def test_the_report_pools_folds(lab):
     assert "3 folds pooled" in line["marks"]
     assert report([str(results[0].folder), "--out", "part"]) == 0
     assert read_json(lab.folder / "part/report.json")["left_out"][0]["state"] == "incomplete"
+
+
+def test_a_split_column_gives_every_split(tmp_path):
+    marks = ["train", "Valid", "test", "train"] * 10
+    lines = ["本文,評価,区分", *(f"{text},{'ab'[n % 3 > 0]},{marks[n]}" for n, (text, _) in enumerate(ROWS))]
+    (tmp_path / "a.csv").write_text("\n".join(lines), encoding="utf-8")
+    splits = load("a.csv", "task.columns.split=区分").splits
+    assert {name: len(split) for name, split in splits.items()} == {"train": 20, "dev": 10, "test": 10}
+    for key in ("split", "id"):
+        with pytest.raises(DataError, match="there is no '区別'"):
+            load("a.csv", f"task.columns.{key}=区別")
+
+
+def test_skipped_labels_by_either_name(tmp_path):
+    words = ["task.aliases={x:普通}", "task.held_out.dev=0"]
+    for name in ("x", "普通"):
+        train = labelled(tmp_path, ["a", "b", "x"], *words, f"task.skip_labels=[{name}]").splits["train"]
+        assert (set(train.labels), train.skipped) == ({"a", "b"}, {"label": 10})
+    with pytest.raises(ConfigError, match="matches no training row"):
+        labelled(tmp_path, ["a", "b"], "task.skip_labels=[c]")
+
+
+def test_too_few_rows_for_dev_names_the_setting(tmp_path):
+    with pytest.raises(DataError, match=r"raise task\.held_out\.dev"):
+        load(write_csv(tmp_path / "a.csv", ROWS[:5]))
