@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -34,6 +35,12 @@ def isolated(request, tmp_path, monkeypatch):
             return look_up(host, *arguments, **options)
 
         monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_collections():
+    """Each job ends with a garbage collection, which would go through all of torch's and Lightning's objects."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -124,7 +124,7 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
     if metrics["dev_chose"]:
         yield f"Dev chose the {' and the '.join(metrics['dev_chose'])}, so the dev score is optimistic."
     if folds := (held_out := plan.settings.task.held_out).folds:
-        yield f"This is fold {held_out.fold} of {folds}. -m 'task.held_out.fold=range({folds})' runs and pools them all."
+        yield f"This is fold {held_out.fold} of {folds}. -m 'task.held_out.fold=range({folds})' pools them all."
     for name in metrics["scores"]:
         task = plan.tasks[name]
         if "test" in task.splits and task.splits["test"].labels[0] is None:

@@ -31,7 +31,10 @@ def test_a_search_leaves_the_best_trials_model_and_no_others(sampler, lab):
     complete = [float(row["dev loss"]) for row in table if row["state"] == "complete"]
     assert best.scores["jnli"]["dev"]["loss"] == min(complete)
     assert (best.metrics["dev_chose"], "test" in best.scores["jnli"]) == (["trial"], True)
-    assert list(folder.rglob("*.safetensors")) == [best.folder / "model/model.safetensors"]
+    assert set(folder.rglob("*.safetensors")) == {
+        best.folder / "model/model.safetensors",
+        best.folder / "model/heads/jnli.safetensors",
+    }
     assert list(folder.rglob("*-test.jsonl")) == [best.folder / "predictions/jnli-test.jsonl"]
     assert cache.entries() == []
     assert_same_run(best.folder, jnlu.train([folder / "best.yaml"]).folder)

@@ -27,6 +27,7 @@ def third_task(lab):
     return words
 
 
+@pytest.mark.slow
 def test_the_curriculum_table_takes_12_fine_tunings_and_gives_the_same_runs(lab, fine_tunings):
     table = [*third_task(lab), "task=jnli,jsts,jrte", "data.protect=[jnli,jsts,jrte]", "trainer.max_epochs=1"]
     table.append("curriculum.stages=[target],[jnli,target],[jsts,target],[jrte,target]")
