@@ -114,13 +114,13 @@ def test_ctrl_c_through_the_command(lab):
     assert (lab.folder / "run/checkpoints/step.pt").exists()
 
 
-def run_until_line(path, cache, files, last, counted):
-    """Executes the folder, and dies by SIGKILL at the `last`-th line that runs in those files of jnlu."""
+def run_until_line(path, cache, function, last, counted):
+    """Executes the folder, and dies by SIGKILL at the `last`-th line that runs in jnlu, or in that function of it."""
     os.environ["JNLU_CACHE"] = cache
     root = str(Path(jnlu.__file__).parent)
 
     def trace(frame, event, _):
-        if not (frame.f_code.co_filename.startswith(root) and frame.f_code.co_filename.endswith(files)):
+        if not frame.f_code.co_filename.startswith(root) or function not in (None, frame.f_code.co_name):
             return None
         counted.value += event == "line"
         if counted.value == last:
@@ -132,15 +132,15 @@ def run_until_line(path, cache, files, last, counted):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("files", [(".py",), ("store.py", "stages.py", "files.py")], ids=["anywhere", "while writing"])
-def test_kill_9_at_random_points(files, lab):
+@pytest.mark.parametrize("function", [None, "atomic"], ids=["anywhere", "while writing"])
+def test_kill_9_at_random_points(function, lab):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.support", "jnlu.training.stages", "datasets"])
     job = Job.prepare(compose(*lab.words(*PLAN, "trainer.checkpoint_minutes=0", "cache.stages=true")).run)
 
     def run(name, last):
         counted = context.Value("q", 0, lock=False)
-        arguments = (lab.folder / name, str(lab.folder / f"cache-{name}"), files, last, counted)
+        arguments = (lab.folder / name, str(lab.folder / f"cache-{name}"), function, last, counted)
         process = context.Process(target=run_until_line, args=arguments)
         process.start()
         process.join()
@@ -156,4 +156,4 @@ def test_kill_9_at_random_points(files, lab):
         half_written += any(folder.glob("checkpoints/.*.partial"))
         assert run(str(point), -1)[0] == 0
         assert_same_run(lab.folder / "unbroken", folder)
-    assert half_written or files == (".py",)
+    assert half_written or function is None
