@@ -12,7 +12,7 @@ from typing import Any, Literal
 import yaml
 
 from jnlu.errors import ConfigError, Pruned, ResumeError, SetupError
-from jnlu.files import read_json, write_json, write_text
+from jnlu.files import read_json, read_jsonl, write_json, write_text
 
 #: The version of everything in a run folder and a sweep folder.
 FORMAT = 1
@@ -101,6 +101,9 @@ class RunFolder:
 
     def read_metrics(self) -> dict[str, Any]:
         return check_format(read_json(self.metrics), self.metrics)
+
+    def read_scored_rows(self, task: str, split: str) -> list[dict[str, Any]]:
+        return [row for row in read_jsonl(self.predictions(task, split)) if row["scored"]]
 
     def read_job(self) -> dict[str, Any]:
         return check_format(read_json(self.job), self.job)

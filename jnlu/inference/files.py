@@ -1,4 +1,4 @@
-"""Predicting for a file of any length, in constant memory."""
+"""Streaming a file through a model. Only the answers to labelled rows are kept, for their scores."""
 
 import csv
 import json

@@ -7,7 +7,6 @@ from functools import cache
 from shutil import rmtree
 from typing import Any
 
-from jnlu.files import read_jsonl
 from jnlu.folders import RunFolder, state_after
 from jnlu.reports.describe import describe
 from jnlu.reports.runs import class_names
@@ -137,7 +136,7 @@ class Tracker:
                 self.run.summary.update({f"final/{split}/{task}/{name}": value for name, value in scores.items()})
                 if task == metrics["task"]:
                     self.run.summary[f"final/{split}/score"] = scores[metrics["main_metric"][task]]
-                rows = [row for row in read_jsonl(self.folder.predictions(task, split)) if row["scored"]]
+                rows = self.folder.read_scored_rows(task, split)
                 if labels := class_names(rows[0]):
                     gold, predicted = ([labels.index(row[key]) for row in rows] for key in ("label", "prediction"))
                     charts[f"confusion/{split}/{task}"] = wandb.plot.confusion_matrix(

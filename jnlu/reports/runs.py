@@ -100,8 +100,7 @@ class Run:
         return self.metrics["scores"][self.task][split][self.metric]
 
     def rows(self, split: str) -> list[dict[str, Any]]:
-        files = (run.folder.predictions(self.task, split) for run in (self, *self.other_folds))
-        return [row for file in files for row in read_jsonl(file) if row["scored"]]
+        return [row for run in (self, *self.other_folds) for row in run.folder.read_scored_rows(self.task, split)]
 
 
 @dataclass

@@ -39,13 +39,12 @@ class Evaluation:
         kind, rows = self.session.plan.tasks[task].kind, self.session.plan.tasks[task].splits[split].rows.to_list()
 
         def read_out(logits: Tensor, batch: Examples, numbers: np.ndarray) -> list[Outcome]:
-            finite, logits = [bool(logits.isfinite().all())] * len(batch), logits.nan_to_num()
+            finite, logits = bool(logits.isfinite().all()), logits.nan_to_num()
             answers = kind.answers(logits, batch, [rows[number] for number in numbers])
             if rows[0]["label"] is None:
-                return [Outcome(answer, finite[0], 0, 0) for answer in answers]
-            return list(
-                map(Outcome, answers, finite, kind.losses(logits, batch).tolist(), kind.loss_weights(batch).tolist())
-            )
+                return [Outcome(answer, finite, 0, 0) for answer in answers]
+            each = zip(answers, kind.losses(logits, batch).tolist(), kind.loss_weights(batch).tolist(), strict=True)
+            return [Outcome(answer, finite, loss, weight) for answer, loss, weight in each]
 
         # Every run is scored on the same draw.
         examples = kind.draw(self.session.examples[task][split], seed=0)

@@ -53,6 +53,10 @@ class Session:
         """An observer that raises, as a search's pruner does, stops every rank."""
         self.ranks.on_main(lambda: [observe(event) for event in events for observe in self.observers])
 
+    def replay(self, *events: Event) -> None:
+        """Publishes what a checkpoint or the cache recorded earlier."""
+        self.publish(*(event | {"replayed": True} for event in events))
+
     def environment(self) -> dict[str, Any]:
         return self.network.hardware.describe() | {
             "processes": self.ranks.count,

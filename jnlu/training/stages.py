@@ -20,7 +20,7 @@ def run_stages(session: Session, checkpoints: Checkpoints, shared: int) -> tuple
     evaluation = Evaluation(session, session.plan.stages[-1])
     for stage, record in zip(session.plan.stages, records, strict=False):
         _add_heads(session, stage)
-        session.publish(*_replayed([*record.events, _end_event(session, stage, record)]))
+        session.replay(*record.events, _end_event(session, stage, record))
         session.steps_before += record.steps
     if records:
         checkpoints.load_weights(len(records), session.network)
@@ -55,7 +55,7 @@ def _run_stage(
             record, evaluation = found, Evaluation(session, stage)
             checkpoints.load_weights(stage.number, session.network)
             say(f"Stage {stage.number} ({stage.name}) is taken from the cache.")
-            session.publish(*_replayed(record.events))
+            session.replay(*record.events)
         else:
             record, evaluation = training.run()
             on_main(lambda: checkpoints.save_weights(stage.number, session.network, record, _about(session, stage)))
@@ -109,7 +109,3 @@ def _about(session: Session, stage: Stage) -> dict[str, str]:
 def _end_event(session: Session, stage: Stage, record: StageRecord) -> Event:
     step = session.steps_before + record.steps
     return {"event": "stage", "stage": stage.number, "epoch": record.kept_epoch, "step": step, "scores": record.scores}
-
-
-def _replayed(events: list[Event]) -> list[Event]:
-    return [event | {"replayed": True} for event in events]

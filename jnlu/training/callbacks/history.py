@@ -46,4 +46,4 @@ class History(pl.Callback):
         share = float(self.session.ranks.is_main)
         device = self.session.network.hardware.device
         self.pending = {task: [loss.to(device) * share for loss in own] for task, own in state["pending"].items()}
-        self.session.publish(*(event | {"replayed": True} for event in self.events))
+        self.session.replay(*self.events)
