@@ -21,8 +21,7 @@ class History(pl.Callback):
         for task, loss in outputs["losses"].items():
             self.pending.setdefault(task, []).append(loss)
         if module.steps_done % self.session.plan.settings.trainer.log_every == 0 or module.epoch_ended:
-            means = {task: torch.stack(own).mean() for task, own in self.pending.items()}
-            losses = {task: self.session.ranks.sum(mean).item() for task, mean in means.items()}
+            losses = {task: own.mean().item() for task, own in self._whole_losses().items()}
             self.pending = {}
             if not all(map(math.isfinite, losses.values())):
                 raise TrainingError(
@@ -31,6 +30,12 @@ class History(pl.Callback):
                 )
             self.add(module, "train", lr=outputs["lr"], loss=losses)
 
+    def _whole_losses(self) -> dict[str, torch.Tensor]:
+        """Each step's loss over all ranks. In doubles the sum is exact, so a checkpoint in between changes no digit."""
+        return {
+            task: self.session.ranks.sum(torch.stack([x.double() for x in own])) for task, own in self.pending.items()
+        }
+
     def add(self, module: Any, name: str, **fields: Any) -> None:
         step = self.session.steps_before + module.steps_done
         self.events.append({"event": name, "stage": module.stage.number, "epoch": module.epoch, "step": step, **fields})
@@ -38,8 +43,7 @@ class History(pl.Callback):
 
     def state_dict(self) -> dict[str, Any]:
         # Every rank calls this, and the first saves the sums.
-        pending = {task: list(self.session.ranks.sum(torch.stack(own))) for task, own in self.pending.items()}
-        return {"events": self.events, "pending": pending}
+        return {"events": self.events, "pending": {task: list(own) for task, own in self._whole_losses().items()}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.events = state["events"]
