@@ -22,8 +22,8 @@ from jnlu.tasks.classification import Classification
 from jnlu.text.tokenizer import Cut, Tokenizer
 from jnlu.training.fit import fit
 from jnlu.training.module import MultiHeadModule
-from jnlu.training.plan import Stage
-from jnlu.training.settings import OptimSettings, SamplerSettings
+from jnlu.training.session import TrainingSet
+from jnlu.training.stage import Stage
 
 WARM_UP_STEPS = 2
 GPU_EPOCHS = 4
@@ -67,9 +67,7 @@ def train_jnlu(work: Workload, forward: str) -> Timing:
     examples = kind.encode(rows, network.pretrained.tokenizer)
     skipped = 0 if ON_GPU else WARM_UP_STEPS
     steps = len(work.labels) // work.batch_size * (GPU_EPOCHS if ON_GPU else 1) + skipped
-    stage = Stage(
-        1, {"task": len(work.labels)}, [], steps, steps, work.batch_size, 1, OptimSettings(), SamplerSettings(), 0
-    )
+    stage = Stage({"task": len(work.labels)}, steps, work.batch_size, max_steps=steps)
     marks = []
 
     class Timer(pl.Callback):
@@ -81,7 +79,7 @@ def train_jnlu(work: Workload, forward: str) -> Timing:
             marks.append(clock())
 
     with network.only_rows(examples.tokens.ids) as active:
-        module = MultiHeadModule(network, stage, {"task": (kind, examples)}, Ranks(), active)
+        module = MultiHeadModule(network, stage, {"task": TrainingSet(kind, examples)}, Ranks(), active)
         fit(module, [Timer()])
         module.release()
     tokens = sum(examples.tokens.lengths[module.batches[step]["task"][0]].sum() for step in range(skipped, steps))

@@ -84,7 +84,7 @@ def texts(shape: Shape, rows: int | None, synthetic: bool, overrides: list[str])
         return [["".join(KANJI[n % len(KANJI)] for n in rng.zipf(1.3, size)) for size in column] for column in lengths]
     from jnlu.config.compose import Composer
     from jnlu.config.overrides import Override
-    from jnlu.tasks.task import load_task
+    from jnlu.tasks.loading import load_task
 
     task = load_task(Composer().compose([Override.parse(word) for word in (f"task={shape.task}", *overrides)]).run.task)
     train = task.splits["train"].rows

@@ -5,6 +5,7 @@ defaults:
   - task: jnli
   - curriculum: none
   - sampler: proportional
+  - balance: none
   - trainer: auto
   - logger: wandb
   - search: null

@@ -15,6 +15,8 @@ def _no_boolean(value: Any) -> Any:
 Count = Annotated[int, Field(ge=1), BeforeValidator(_no_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_no_boolean)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_no_boolean)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_no_boolean)]
+Fraction = Annotated[float, Field(gt=0, le=1), BeforeValidator(_no_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 

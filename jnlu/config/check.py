@@ -11,7 +11,18 @@ from jnlu.settings import Settings
 from jnlu.training.settings import RunSettings
 
 S = TypeVar("S", bound=Settings)
-GROUPS = ("model", "task", "trainer", "curriculum", "sampler", "logger", "search", "experiments", "hydra/launcher")
+GROUPS = (
+    "model",
+    "task",
+    "trainer",
+    "curriculum",
+    "sampler",
+    "balance",
+    "logger",
+    "search",
+    "experiments",
+    "hydra/launcher",
+)
 
 
 def check(schema: type[S], tree: Any, prefix: str = "") -> S:

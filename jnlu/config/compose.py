@@ -23,7 +23,8 @@ from jnlu.config.overrides import Override, quote
 from jnlu.data.settings import DataSettings, TaskSettings
 from jnlu.errors import ConfigError, suggest
 from jnlu.jobs.settings import HydraSettings, SearchSettings, Switches
-from jnlu.training.settings import TARGET, RunSettings, StageSettings
+from jnlu.training.settings import RunSettings
+from jnlu.training.stage_settings import TARGET, StageSettings
 
 PACKAGE = Path(__file__).parents[1]
 # A wheel has `conf/` and `experiments/` inside the package, and a checkout beside it.
@@ -146,8 +147,9 @@ class Composer:
             raise ConfigError(f"curriculum.stages={stages}: should be a list, such as [jsts,target]")
         stages[:] = [stage if isinstance(stage, dict) else {"tasks": stage} for stage in stages]
         for stage in stages:
-            if isinstance(stage.get("sampler"), str):
-                stage["sampler"] = self.preset("sampler", stage["sampler"])
+            for group in ("sampler", "balance"):
+                if isinstance(stage.get(group), str):
+                    stage[group] = self.preset(group, stage[group])
 
     def _complete_tasks(self, tree: Tree) -> None:
         """Leaves in `tasks` the whole settings of each other task that the run reads."""
@@ -157,8 +159,8 @@ class Composer:
         data = tree.get("data")
         if isinstance(data, dict) and isinstance(data.get("protect"), str):
             data["protect"] = [data["protect"]]
-        stages = enumerate(tree["curriculum"]["stages"])
-        used = [name for i, stage in stages for name in check(StageSettings, stage, f"curriculum.stages.{i}").tasks]
+        stages = [check(StageSettings, s, f"curriculum.stages.{n}") for n, s in enumerate(tree["curriculum"]["stages"])]
+        used = [name for stage in stages for own in (stage, *stage.matched) for name in own.tasks]
         used += check(DataSettings, data or {}, "data").protect
         # Settings for a task that only other runs of the sweep use are checked too.
         tasks = {name: self.task(name, given.get(name)) for name in (*used, *given) if name not in (target, TARGET)}

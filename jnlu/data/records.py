@@ -1,7 +1,9 @@
 """One row of a file, which knows where it stands."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -56,6 +58,13 @@ class Record:
         except UnicodeEncodeError as error:
             raise self.error(f"'{column}' holds half of a surrogate pair, which isn't a character") from error
         return text
+
+    def number(self, column: str) -> float:
+        text = self.text(column)
+        with suppress(ValueError):
+            if math.isfinite(number := float(fold(text))):
+                return number
+        raise self.error(f"'{column}' is {text[:100]!r}, which isn't a number such as 3.5")
 
 
 def requiring(records: Iterable[Record], columns: Sequence[str | None]) -> Iterator[Record]:

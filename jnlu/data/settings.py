@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from jnlu.errors import nearest
-from jnlu.settings import Count, Positive, Settings, Share
+from jnlu.settings import Count, Fraction, Positive, Settings, Share
 
 SPLITS = ("train", "dev", "test")
 SCORED_SPLITS = ("dev", "test")
@@ -61,6 +61,8 @@ class Columns(Settings):
     choices: list[str] = []
     label: str = "label"
     id: str | None = None
+    #: A number for each training row, for `sampler.order.by=column`.
+    difficulty: str | None = None
     #: For one file that holds every split: the column that tells them apart.
     split: str | None = None
     #: For a file without a header: all its columns, in order.
@@ -109,7 +111,7 @@ class TaskSettings(Settings):
     long: Literal["head", "head_tail", "windows"] | None = None
     limit: Count | None = None
     #: Keep only this share of train and dev, from the top of the file.
-    first: Annotated[float, Field(gt=0, le=1)] = 1.0
+    first: Fraction = 1.0
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
 
     @model_validator(mode="after")
@@ -141,6 +143,7 @@ class DataSettings(Settings):
     batch_size: Count = 32
     #: Tokens in one forward pass. The default follows the device.
     max_tokens: Count | None = None
-    overlap: Literal["drop", "keep"] = "drop"
+    #: `drop_others` keeps the overlap and drops as many other rows, as a control for the loss of data.
+    overlap: Literal["drop", "keep", "drop_others"] = "drop"
     #: Tasks to protect besides the target.
     protect: list[str] = []

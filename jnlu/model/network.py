@@ -157,6 +157,20 @@ class Network(nn.Module):
         for model in models:
             model.set_input_embeddings(merged)
 
+    def depths(self) -> dict[nn.Parameter, int]:
+        """0 for the embeddings, then each layer's number, and one more for the poolers and the heads."""
+        encoder = self.model(next(iter(self.heads))).base_model
+        count = encoder.config.num_hidden_layers
+        layers = next(
+            (part for part in encoder.modules() if isinstance(part, nn.ModuleList) and len(part) == count), None
+        )
+        if layers is None:
+            raise ConfigError(f"freeze and layer_decay need a list of layers, and {encoder.config.model_type} has none")
+        # What else the encoder has, such as a final norm, goes with its last layer.
+        inner = {p: count * ("embed" not in name) for name, p in encoder.named_parameters() if "pooler" not in name}
+        inner |= {parameter: depth for depth, layer in enumerate(layers, 1) for parameter in layer.parameters()}
+        return dict.fromkeys(self.parameters(), count + 1) | inner
+
     def weights(self) -> dict[str, Tensor]:
         """The state dict, with each shared tensor once."""
         unique = {id(tensor): (name, tensor) for name, tensor in self.state_dict(keep_vars=True).items()}

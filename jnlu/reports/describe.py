@@ -7,7 +7,7 @@ from jnlu.settings import flatten
 
 # Where things are kept and who is told change no result.
 INCIDENTAL = re.compile(r"(logger|cache)\..*|trainer\.(checkpoint_minutes|log_every)|tasks?\.(.*\.)?(source|files)\..*")
-NAMED = ("task", "model", "sampler")
+NAMED = ("task", "model", "sampler", "balance")
 
 
 def describe(config: dict[str, Any]) -> dict[str, Any]:
@@ -15,7 +15,10 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
     flat = {key: value for key, value in flatten(config).items() if not INCIDENTAL.fullmatch(key)}
     names = {group: flat.pop(f"{group}.name") for group in NAMED}
     stages = [flat.pop(f"curriculum.stages.{n}.tasks") for n in range(len(config["curriculum"]["stages"]))]
-    return names | {"curriculum": curriculum_name(stages, target)} | flat
+    curriculum = curriculum_name(stages, target)
+    if len(stages) == 1 and (matched := flat.pop("curriculum.stages.0.steps_of")):
+        curriculum += f", as long as {' → '.join(matched)}"
+    return names | {"curriculum": curriculum} | flat
 
 
 def curriculum_name(stages: list[list[str]], target: str) -> str:

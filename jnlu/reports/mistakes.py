@@ -16,7 +16,18 @@ EXAMPLES = 20
 MAX_EXAMPLE_CHARACTERS = 300
 # A larger matrix can't be read.
 MAX_LABELS = 30
-NOT_INPUTS = ("id", "label", "prediction", "probabilities", "start", "end", "key", "in_training_data", "scored")
+NOT_INPUTS = (
+    "id",
+    "label",
+    "difficulty",
+    "prediction",
+    "probabilities",
+    "start",
+    "end",
+    "key",
+    "in_training_data",
+    "scored",
+)
 
 
 def confusion_table(group: Group, split: str) -> Table | None:

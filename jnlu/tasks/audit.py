@@ -10,8 +10,9 @@ from jnlu.errors import MissingFile, SetupError
 from jnlu.model.pretrained import find_tokenizer
 from jnlu.model.settings import ModelSettings
 from jnlu.tasks.kind import Kind
+from jnlu.tasks.loading import load_task
 from jnlu.tasks.registry import make_kind
-from jnlu.tasks.task import Split, load_task
+from jnlu.tasks.task import Split
 from jnlu.terminal import say, show_table
 from jnlu.text.tokenizer import Tokenizer
 

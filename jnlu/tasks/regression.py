@@ -6,13 +6,12 @@ for the stages that follow.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jnlu.data.records import Record, fold
+from jnlu.data.records import Record
 from jnlu.model.head import Head, sequence_head
 from jnlu.tasks.kind import Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import beside, pooled
@@ -27,14 +26,7 @@ class Regression(Kind):
     takes = ("long", "columns.text_pair")
 
     def read_label(self, record: Record) -> float:
-        value = record.text(self.task.columns.label)
-        try:
-            score = float(fold(value))
-        except ValueError:
-            score = math.nan
-        if not math.isfinite(score):
-            raise record.error(f"the label {value[:100]!r} isn't a number such as 3.5")
-        return score
+        return record.number(self.task.columns.label)
 
     def fit(self, labels: Sequence[float]) -> None:
         self.state = {"mean": float(np.mean(labels)), "std": float(np.std(labels)) or 1.0}

@@ -13,10 +13,15 @@ def _tagger() -> Any:
     return fugashi.GenericTagger(f'-d "{unidic_lite.DICDIR}" -r "{unidic_lite.DICDIR}/mecabrc" -Owakati')
 
 
+def words(text: str) -> list[str]:
+    """MeCab's, without the spaces between them."""
+    return _tagger().parse(text.replace("\0", " ")).split()
+
+
 def word_starts(text: str) -> list[int]:
     """Where each of MeCab's words begins, and where the spaces before it do: SentencePiece's tokens begin there."""
     starts, end = [], 0
-    for word in _tagger().parse(text.replace("\0", " ")).split():
+    for word in words(text):
         starts += [end, text.index(word, end)]
         end = starts[-1] + len(word)
     return starts

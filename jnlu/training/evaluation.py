@@ -8,8 +8,8 @@ from torch import Tensor
 
 from jnlu.errors import TrainingError
 from jnlu.text.examples import Examples
-from jnlu.training.plan import Stage
 from jnlu.training.session import Session
+from jnlu.training.stage import Stage
 
 
 class Outcome(NamedTuple):

@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
@@ -21,33 +21,40 @@ from jnlu.training.callbacks.progress import ProgressBar
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.module import MultiHeadModule
 from jnlu.training.optimizers import unused_rows_only_decay
-from jnlu.training.plan import Stage
-from jnlu.training.session import Session
+from jnlu.training.session import Session, TrainingSet
+from jnlu.training.stage import Stage
 from jnlu.training.store import Checkpoints, StageRecord
 
 
 class StageFit:
     """Starts from the network's weights, or continues from the last checkpoint of this stage."""
 
-    def __init__(self, session: Session, stage: Stage, checkpoints: Checkpoints, key: str) -> None:
+    def __init__(
+        self,
+        session: Session,
+        stage: Stage,
+        training_sets: Mapping[str, TrainingSet],
+        checkpoints: Checkpoints,
+        key: str,
+    ) -> None:
         self.session = session
         self.stage = stage
+        self.training_sets = training_sets
         self.checkpoints = checkpoints
         self.key = key
         self.history = History(session)
         self.judge = Judge(session, stage, self.history)
         self.checkpointer = Checkpointer(session, self._save)
-        self.started = time.perf_counter()
 
     def run(self) -> tuple[StageRecord, Evaluation]:
         session, stage = self.session, self.stage
+        self.started = time.perf_counter()
         if session.plan.settings.trainer.gradient_checkpointing:
             for task in stage.rows:
                 session.network.model(task).activation_checkpointing_enable()
-        training_sets = {task: (session.plan.tasks[task].kind, session.examples[task]["train"]) for task in stage.rows}
         title = f"Stage {stage.number}/{len(session.plan.stages)} {stage.name}"
         with self._embedding_rows() as active_rows, closing(ProgressBar(title)) as progress:
-            self.module = MultiHeadModule(session.network, stage, training_sets, session.ranks, active_rows)
+            self.module = MultiHeadModule(session.network, stage, self.training_sets, session.ranks, active_rows)
             self._resume()
             fit(self.module, [self.history, self.judge, progress, self.checkpointer])
             # Lightning has put the old signal handlers back, and the stage isn't saved yet.
@@ -62,9 +69,9 @@ class StageFit:
         self.checkpointer.close()
 
     def _embedding_rows(self) -> AbstractContextManager[ActiveRows | None]:
-        if not unused_rows_only_decay(self.stage.optim):
+        if self.stage.optim.freeze or not unused_rows_only_decay(self.stage.optim):
             return nullcontext()
-        ids = [np.flatnonzero(np.bincount(self.session.examples[task]["train"].tokens.ids)) for task in self.stage.rows]
+        ids = [np.flatnonzero(np.bincount(own.examples.tokens.ids)) for own in self.training_sets.values()]
         return self.session.network.only_rows(np.concatenate(ids))
 
     def _save(self) -> None:

@@ -12,11 +12,11 @@ from jnlu.files import derive_seed
 from jnlu.model.embeddings import ActiveRows
 from jnlu.model.network import Network
 from jnlu.ranks import Ranks
-from jnlu.tasks.kind import Kind
-from jnlu.text.examples import Examples
+from jnlu.training.balancing import LossWeights, TaskGradients
 from jnlu.training.batches import Batches
-from jnlu.training.optimizers import make_optimizer, make_scheduler
-from jnlu.training.plan import Stage
+from jnlu.training.optimizers import make_optimizer, make_scheduler, parameter_groups
+from jnlu.training.session import TrainingSet
+from jnlu.training.stage import Stage
 
 
 class MultiHeadModule(pl.LightningModule):
@@ -26,7 +26,7 @@ class MultiHeadModule(pl.LightningModule):
         self,
         network: Network,
         stage: Stage,
-        training_sets: Mapping[str, tuple[Kind, Examples]],
+        training_sets: Mapping[str, TrainingSet],
         ranks: Ranks,
         active_rows: ActiveRows | None = None,
     ) -> None:
@@ -38,8 +38,13 @@ class MultiHeadModule(pl.LightningModule):
         self.training_sets = training_sets
         self.ranks = ranks
         self.active_rows = active_rows
-        self.batches = Batches(stage)
-        self.optimizer = make_optimizer(network.parameters(), stage.optim)
+        self.batches = Batches(stage, {task: own.difficulty for task, own in training_sets.items()})
+        self.loss_weights = LossWeights(stage).to(network.hardware.device)
+        groups = parameter_groups(network, stage.optim)
+        self.trained = [parameter for group in groups for parameter in group["params"]]
+        if learned := list(self.loss_weights.parameters()):
+            groups.append({"params": learned, "lr": stage.balance.lr, "weight_decay": 0.0})
+        self.optimizer = make_optimizer(groups, stage.optim)
         self.scheduler = make_scheduler(self.optimizer, stage.optim, stage.steps)
         self.steps_done = 0
         # `from_pretrained` returns a model without dropout, and Lightning would leave it so.
@@ -53,20 +58,42 @@ class MultiHeadModule(pl.LightningModule):
 
     def training_step(self, step: int) -> dict[str, Any]:
         torch.manual_seed(derive_seed(self.stage.seed, step, self.ranks.rank))
-        batches = self.batches[step]
+        batches, balance = self.batches[step], self.stage.balance
         count = sum(map(len, batches.values()))
-        rate = self.optimizer.param_groups[0]["lr"]
+        work = {task: (np.concatenate(own), len(own) / count) for task, own in batches.items()}
+        outputs: dict[str, Any] = {"lr": self.optimizer.param_groups[0]["lr"]}
         with self.network.memory_advice():
-            losses = {
-                task: self._backward(task, np.concatenate(own), len(own) / count) for task, own in batches.items()
-            }
-            self._update(rate)
+            if balance.name == "pcgrad" or (balance.log_cosine and self.stage.logs(step + 1)):
+                outputs |= self._backward_apart(work)
+            else:
+                outputs["losses"] = {task: self._backward(task, *own) for task, own in work.items()}
+                self.ranks.sum_gradients(self.parameters())
+            self._update()
         self.steps_done = step + 1
-        return {"losses": losses, "lr": rate}
+        return outputs
+
+    def _backward_apart(self, work: dict[str, tuple[np.ndarray, float]]) -> dict[str, Any]:
+        """Takes each task's gradient by itself. A task that sits the step out has a batch only to be compared with."""
+        others = [task for task in self.stage.rows if task not in work]
+        losses, apart = {}, {}
+        for task, own in (work | {t: (self.batches.reference(self.steps_done, t), 1.0) for t in others}).items():
+            losses[task] = self._backward(task, *own)
+            self.ranks.sum_gradients(self.parameters())
+            apart[task] = {parameter: parameter.grad for parameter in self.parameters() if parameter.grad is not None}
+            self.zero_grad()
+        gradients, balance = TaskGradients(apart), self.stage.balance
+        seed = derive_seed(self.stage.seed, self.steps_done)
+        gradients.apply(
+            work, gradients.projected(work, seed) if balance.name == "pcgrad" else [t in work for t in apart]
+        )
+        return {
+            "losses": {task: losses[task] for task in work},
+            "cosine": gradients.cosines() if balance.log_cosine else {},
+        }
 
     def _backward(self, task: str, rows: np.ndarray, share: float) -> Tensor:
         """Adds the gradient of `share` times the rows' mean loss. Returns this rank's part of that mean."""
-        kind, examples = self.training_sets[task]
+        kind, examples, _ = self.training_sets[task]
         # The whole batch, and a seed that all ranks share, so that they draw what one process would.
         batch = kind.draw(examples.take(rows), derive_seed(self.stage.seed, self.steps_done, task))
         scale = 1 / (kind.loss_weights(batch).sum() or 1)
@@ -76,33 +103,29 @@ class MultiHeadModule(pl.LightningModule):
             own, scale = np.arange(1), 0
         batch = batch.take(own)
         total = torch.zeros((), device=self.device)
-        for part in map(batch.take, self.network.passes(batch)):
+        passes = self.network.passes(batch)
+        for part in map(batch.take, passes):
             with self.network.hardware.autocast():
                 logits = self.network(task, part)
             loss = kind.losses(logits, part).sum() * float(scale)
-            self.manual_backward(loss * share)
+            self.manual_backward(self.loss_weights(task, loss, len(passes) * self.ranks.count) * share)
             total += loss.detach()
         return total
 
-    def _update(self, rate: float) -> None:
-        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
-        self.ranks.sum_gradients(parameters)
+    def _update(self) -> None:
         if self.stage.optim.clip:
-            torch.nn.utils.clip_grad_norm_(parameters, self.stage.optim.clip)
+            torch.nn.utils.clip_grad_norm_(self.trained, self.stage.optim.clip)
         self.optimizers().step()  # type: ignore[union-attr]
         self.optimizer.zero_grad()
+        if (rows := self.active_rows) is not None:
+            group = next(own for own in self.optimizer.param_groups if any(p is rows.weight for p in own["params"]))
+            rows.decay *= 1 - group["lr"] * group["weight_decay"]
         self.scheduler.step()
-        if self.active_rows is not None:
-            self.active_rows.decay *= 1 - rate * self.stage.optim.decay
 
     @property
     def epoch(self) -> int:
         """The epoch of the step just done, from 1."""
         return (self.steps_done - 1) // self.stage.epoch_steps + 1
-
-    @property
-    def epoch_ended(self) -> bool:
-        return self.steps_done % self.stage.epoch_steps == 0 or self.steps_done == self.stage.steps
 
     def release(self) -> None:
         """Lightning's objects refer to each other, and would hold the optimiser's state until a collection."""
@@ -112,6 +135,7 @@ class MultiHeadModule(pl.LightningModule):
         return {
             "steps_done": self.steps_done,
             "weights": self.network.weights(),
+            "loss_weights": self.loss_weights.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "scheduler": self.scheduler.state_dict(),
         }
@@ -119,5 +143,6 @@ class MultiHeadModule(pl.LightningModule):
     def continue_from(self, snapshot: Mapping[str, Any]) -> None:
         self.steps_done = snapshot["steps_done"]
         self.network.restore(snapshot["weights"])
+        self.loss_weights.load_state_dict(snapshot["loss_weights"])
         self.optimizer.load_state_dict(snapshot["optimizer"])
         self.scheduler.load_state_dict(snapshot["scheduler"])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,50 +11,24 @@ from jnlu.data.overlap import occurs_in
 from jnlu.data.settings import SCORED_SPLITS
 from jnlu.data.splits import sample
 from jnlu.errors import ConfigError, DataError
-from jnlu.files import derive_seed
-from jnlu.tasks.task import Task, load_task
+from jnlu.files import digest
+from jnlu.tasks.loading import load_task
+from jnlu.tasks.task import Task
 from jnlu.terminal import say, show_table
-from jnlu.training.settings import OptimSettings, RunSettings, SamplerSettings
+from jnlu.training.settings import RunSettings
+from jnlu.training.stage import Stage, make_stages
 
-
-@dataclass(frozen=True)
-class Stage:
-    """Nothing here depends on a later stage, so plans that begin alike have equal first stages."""
-
-    number: int
-    #: Training rows by task.
-    rows: dict[str, int]
-    #: The tasks whose dev scores choose its epoch.
-    judges: list[str]
-    max_epochs: int
-    max_steps: int | None
-    batch_size: int
-    accumulate: int
-    optim: OptimSettings
-    sampler: SamplerSettings
-    seed: int
-
-    @property
-    def name(self) -> str:
-        return "+".join(self.rows)
-
-    @property
-    def batches(self) -> list[int]:
-        """For each task, the batches of one pass over its rows."""
-        return [math.ceil(rows / self.batch_size) for rows in self.rows.values()]
-
-    @property
-    def epoch_steps(self) -> int:
-        return math.ceil(sum(self.batches) / self.accumulate)
-
-    @property
-    def steps(self) -> int:
-        steps = self.max_epochs * self.epoch_steps
-        return min(steps, self.max_steps or steps)
-
-    @property
-    def epochs(self) -> int:
-        return math.ceil(self.steps / self.epoch_steps)
+# The trainer's settings that a stage has its own value for, and those that the hardware decides or that change nothing.
+NOT_IN_RECIPE = {
+    "max_epochs",
+    "max_steps",
+    "score_every",
+    "accelerator",
+    "devices",
+    "nodes",
+    "precision",
+    "checkpoint_minutes",
+}
 
 
 @dataclass(frozen=True)
@@ -73,7 +47,8 @@ class Plan:
         return self.settings.task.name
 
     def dropped(self, task: str) -> int:
-        return self.tasks[task].splits["train"].skipped.get("overlap", 0)
+        skipped = self.tasks[task].splits["train"].skipped
+        return skipped.get("overlap", 0) + skipped.get("drop_others", 0)
 
     def in_training_data(self, task: str, split: str) -> np.ndarray:
         """For each row, whether a training file of the plan has it."""
@@ -83,10 +58,28 @@ class Plan:
     def scored(self, task: str, split: str, stage: Stage) -> np.ndarray:
         """For each row, whether it counts towards a score after this stage."""
         keys = self.tasks[task].splits[split].keys
-        if self.settings.data.overlap == "keep":
+        if self.settings.data.overlap != "drop":
             return np.ones(len(keys), dtype=bool)
         trained = {name for earlier in self.stages[: stage.number] for name in earlier.rows}
         return ~occurs_in(keys, (self.tasks[name].splits["train"].keys for name in trained))
+
+    def recipe(self, stage: Stage) -> list[Any]:
+        """The settings that affect a stage."""
+        own = stage.as_json()
+        if not self.settings.trainer.dev_chooses:
+            del own["judges"]
+        model = self.settings.model.model_dump(exclude={"name", "revision"})
+        return [model, self.settings.trainer.model_dump(exclude=NOT_IN_RECIPE), own]
+
+    def fine_tunings(self) -> list[str]:
+        """A name for each model that it trains. Plans that share a stage have the same name for it."""
+        names, previous = [], digest(self.settings.model.name, self.settings.model.revision)
+        for stage in self.stages:
+            tasks = [self.tasks[name] for name in stage.rows]
+            rows = [digest(task.settings.model_dump(), task.splits["train"].keys) for task in tasks]
+            previous = digest(previous, self.recipe(stage), rows)
+            names += [previous, *(digest(previous, number) for number in range(stage.reviewers))]
+        return names
 
     def checksums(self) -> dict[str, dict[str, str]]:
         return {name: {part: f.sha256 for part, f in task.files.items()} for name, task in self.unguarded.items()}
@@ -107,13 +100,26 @@ def make_plan(settings: RunSettings) -> Plan:
     leaks = {name: occurs_in(unguarded[name].splits["train"].keys, protected) for name in trained}
     tasks = {name: _guard(unguarded[name], leaks[name], settings) for name in trained}
     overlapping = {name: int(leak.sum()) for name, leak in leaks.items()}
-    return Plan(settings, _stages(settings, tasks), tasks, unguarded, overlapping)
+    # Those that only lend a stage their length.
+    counted = {name for own in settings.curriculum.stages for other in own.matched for name in other.task_names(target)}
+    loaded = {name: load_task(all_settings[name]) for name in counted - set(trained)}
+    guarded = {name: _guard(t, occurs_in(t.splits["train"].keys, protected), settings) for name, t in loaded.items()}
+    stages = make_stages(settings, tasks | guarded)
+    _check_order(stages, tasks)
+    return Plan(settings, stages, tasks, unguarded, overlapping)
 
 
 def _guard(task: Task, leaks: np.ndarray, settings: RunSettings) -> Task:
     train = task.splits["train"]
     if settings.data.overlap == "drop":
         train = train.select(np.flatnonzero(~leaks), "overlap")
+    elif settings.data.overlap == "drop_others":
+        others = np.flatnonzero(~leaks)
+        if len(others) < leaks.sum():
+            raise ConfigError(f"data.overlap=drop_others: most of {task.settings.name} overlaps, so too few rows don't")
+        # By other bits of the key than `limit` goes by.
+        dropped = others[sample(train.keys[others] >> 16, leaks.sum())]
+        train = train.select(np.setdiff1d(np.arange(len(train)), dropped), "drop_others")
     if not train:
         raise DataError(
             f"Every training row of {task.settings.name} is also a dev or test row of {', '.join(settings.protected)}. "
@@ -130,31 +136,14 @@ def _guard(task: Task, leaks: np.ndarray, settings: RunSettings) -> Task:
     return replace(task, splits={"train": train, **scored})
 
 
-def _stages(settings: RunSettings, tasks: dict[str, Task]) -> list[Stage]:
-    target, trainer = settings.task.name, settings.trainer
-    stages: list[Stage] = []
-    for number, own in enumerate(settings.curriculum.stages, 1):
-        names = own.task_names(target)
-        judges = [name for name in ([target] if target in names else names) if "dev" in tasks[name].splits]
-        if trainer.dev_chooses and not judges:
-            raise ConfigError(f"trainer.keep=best and trainer.patience need a dev split, and stage {number} has none")
-        # Not the stage's number: with one seed, the target then gets the same batches in every plan.
-        repeat = sum(list(earlier.rows) == names for earlier in stages)
-        stages.append(
-            Stage(
-                number=number,
-                rows={name: len(tasks[name].splits["train"]) for name in names},
-                judges=judges,
-                max_epochs=own.epochs or trainer.max_epochs,
-                max_steps=own.max_steps or trainer.max_steps,
-                batch_size=own.batch_size or settings.data.batch_size,
-                accumulate=trainer.accumulate,
-                optim=settings.optim.model_copy(update={"lr": own.lr or settings.optim.lr}),
-                sampler=own.sampler or settings.sampler,
-                seed=derive_seed(settings.seed, names, repeat),
-            )
-        )
-    return stages
+def _check_order(stages: list[Stage], tasks: dict[str, Task]) -> None:
+    by_column = {task for stage in stages if stage.sampler.order.by == "column" for task in stage.rows}
+    if by_column and not any(tasks[name].settings.columns.difficulty for name in by_column):
+        raise ConfigError(f"sampler.order.by=column needs its column: tasks.{min(by_column)}.columns.difficulty=<name>")
+    for stage in (stage for stage in stages if stage.reviewers):
+        for name in stage.rows:
+            if len(np.unique(tasks[name].splits["train"].keys)) < stage.sampler.order.shards:
+                raise ConfigError(f"{name} has fewer different rows than sampler.order.shards")
 
 
 def show_plan(plan: Plan) -> None:
@@ -167,6 +156,6 @@ def show_plan(plan: Plan) -> None:
     title = f"Plan: {settings.plan_name}, on {settings.model.name}, seed {settings.seed}"
     show_table(["stage", "task", "rows", "dropped", "epochs", "batch", "lr", "steps"], rows, title)
     if leaks := sum(plan.overlapping.values()):
-        fate = "dropped" if settings.data.overlap == "drop" else "KEPT (data.overlap=keep)"
+        fate = "dropped" if settings.data.overlap == "drop" else f"KEPT (data.overlap={settings.data.overlap})"
         say(f"{leaks:,} training rows equal a dev or test row of {', '.join(settings.protected)}, and are {fate}.")
     say()

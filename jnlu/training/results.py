@@ -100,7 +100,7 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
         "main_metric": {name: task.kind.metric for name, task in plan.tasks.items()},
         "scores": scores,
         "dev_chose": ["epoch"] * settings.trainer.dev_chooses + ["trial"] * searched,
-        "overlap_kept": settings.data.overlap == "keep",
+        "overlap_kept": settings.data.overlap != "drop",
         "overlap": {name: {"dropped": plan.dropped(name), "found": found} for name, found in plan.overlapping.items()},
         "rows": rows,
         "stages": [
@@ -131,7 +131,8 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
             yield f"{name}'s test rows have no '{task.settings.columns.label}', so they get no scores."
     if metrics["overlap_kept"]:
         found = sum(task["found"] for task in metrics["overlap"].values())
-        yield f"data.overlap=keep: {found:,} training rows equal a protected dev or test row, and were not dropped."
+        setting = f"data.overlap={plan.settings.data.overlap}"
+        yield f"{setting}: {found:,} training rows equal a protected dev or test row, and were not dropped."
     for task, splits in metrics["rows"].items():
         for split, rows in splits.items():
             if rows.get("scored", rows["rows"]) < rows["rows"]:

@@ -4,19 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jnlu.errors import ConfigError
+from jnlu.files import derive_seed
 from jnlu.model.hardware import Hardware, set_deterministic
 from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import Ranks
+from jnlu.tasks.kind import Kind
 from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
+from jnlu.training.stage import Stage
 
 #: One line of a run's history.
 Event = dict[str, Any]
 Observer = Callable[[Event], None]
+
+
+class TrainingSet(NamedTuple):
+    """What one stage trains a task on."""
+
+    kind: Kind
+    examples: Examples
+    difficulty: np.ndarray | None = None
 
 
 @dataclass
@@ -47,7 +60,19 @@ class Session:
                 raise ConfigError(
                     f"{name} has rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={limit}"
                 )
+        for stage in (stage for stage in plan.stages if isinstance(stage.optim.freeze, int)):
+            if stage.optim.freeze > (layers := pretrained.config().num_hidden_layers):
+                raise ConfigError(
+                    f"Stage {stage.number} has freeze={stage.optim.freeze}, but the model has {layers} layers"
+                )
         return Session(plan, network, examples, ranks, observers)
+
+    def add_heads(self, stage: Stage) -> None:
+        for task in stage.rows:
+            if task not in self.network.heads:
+                self.network.add_head(
+                    task, self.plan.tasks[task].kind.head(), derive_seed(stage.head_seed, "head", task)
+                )
 
     def publish(self, *events: Event) -> None:
         """An observer that raises, as a search's pruner does, stops every rank."""

@@ -1,44 +1,14 @@
 """The settings of a run."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from jnlu.cache import CacheSettings
 from jnlu.data.settings import DataSettings, TaskSettings
 from jnlu.model.settings import ModelSettings
-from jnlu.settings import Count, NonNegative, Positive, Settings, Share
-
-TARGET = "target"
-DEFAULT_WARMUP = {"linear": 0.1, "cosine": 0.1, "onecycle": 0.3, "constant": 0.0}
-
-
-class OptimSettings(Settings):
-    name: Literal["adamw", "adam", "sgd"] = "adamw"
-    lr: Positive = 5e-5
-    #: The default is 0.01 for AdamW, and none for the others.
-    weight_decay: NonNegative | None = None
-    betas: tuple[Share, Share] = (0.9, 0.999)
-    eps: Positive = 1e-8
-    momentum: Share = 0.0
-    schedule: Literal["linear", "cosine", "onecycle", "constant"] = "linear"
-    #: A share of the stage's steps. The default follows the schedule.
-    warmup: Share | None = None
-    clip: Positive | None = 1.0
-
-    @model_validator(mode="after")
-    def _momentum_is_for_sgd(self) -> Self:
-        if self.momentum and self.name != "sgd":
-            raise ValueError("momentum is for optim.name=sgd. Adam's is optim.betas")
-        return self
-
-    @property
-    def decay(self) -> float:
-        return 0.01 * (self.name == "adamw") if self.weight_decay is None else self.weight_decay
-
-    @property
-    def warmup_share(self) -> float:
-        return DEFAULT_WARMUP[self.schedule] if self.warmup is None else self.warmup
+from jnlu.settings import Count, NonNegative, Settings, Whole
+from jnlu.training.stage_settings import TARGET, BalanceSettings, OptimSettings, SamplerSettings, StageSettings
 
 
 class TrainerSettings(Settings):
@@ -56,6 +26,8 @@ class TrainerSettings(Settings):
     keep: Literal["last", "best"] | None = None
     monitor: Literal["metric", "loss"] = "metric"
     patience: Count | None = None
+    #: Epochs between dev scores. The last epoch always has one.
+    score_every: Count = 1
     max_scored_rows: Count | None = None
     log_every: Count = 10
     checkpoint_minutes: NonNegative = 10
@@ -67,42 +39,6 @@ class TrainerSettings(Settings):
     @property
     def dev_chooses(self) -> bool:
         return self.keeps_best or self.patience is not None
-
-
-class SamplerSettings(Settings):
-    name: Literal["proportional", "uniform", "temperature"] = "proportional"
-    temperature: Positive | None = None
-
-    @model_validator(mode="after")
-    def _temperature_matches(self) -> Self:
-        if (self.temperature is None) == (self.name == "temperature"):
-            raise ValueError("sampler.temperature goes with sampler=temperature")
-        return self
-
-    @property
-    def exponent(self) -> float:
-        """A task's share of the batches goes with its size to this power."""
-        return 1 / self.temperature if self.temperature else float(self.name == "proportional")
-
-
-class StageSettings(Settings):
-    """One entry of `curriculum.stages`. What it leaves out comes from the run's settings."""
-
-    tasks: Annotated[list[str], Field(min_length=1)]
-    epochs: Count | None = None
-    max_steps: Count | None = None
-    lr: Positive | None = None
-    batch_size: Count | None = None
-    sampler: SamplerSettings | None = None
-
-    @field_validator("tasks", mode="before")
-    @classmethod
-    def _split_at_plus(cls, tasks: Any) -> Any:
-        return [name.strip() for name in tasks.split("+")] if isinstance(tasks, str) else tasks
-
-    def task_names(self, target: str) -> list[str]:
-        """Sorted and each once, so that `jsts+jnli` and `jnli+jsts` are the same stage."""
-        return sorted({target if name == TARGET else name for name in self.tasks})
 
 
 class CurriculumSettings(Settings):
@@ -124,9 +60,10 @@ class RunSettings(Settings):
     #: The plan's other tasks, and those that are only protected.
     tasks: dict[str, TaskSettings] = {}
     model: ModelSettings
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: Whole = 0
     data: DataSettings = DataSettings()
     sampler: SamplerSettings = SamplerSettings()
+    balance: BalanceSettings = BalanceSettings()
     optim: OptimSettings = OptimSettings()
     trainer: TrainerSettings = TrainerSettings()
     logger: LoggerSettings = LoggerSettings()

@@ -1,17 +1,16 @@
 """Going through a plan: each stage is resumed, taken from the cache, or trained."""
 
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
-from importlib.metadata import version
+from dataclasses import replace
 
-from jnlu.cache import code_digest
-from jnlu.files import derive_seed, digest
 from jnlu.terminal import say
+from jnlu.training.difficulty import difficulty
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.fit import StageFit
-from jnlu.training.plan import Stage
-from jnlu.training.session import Event, Session
-from jnlu.training.store import Checkpoints, StageCache, StageRecord
+from jnlu.training.keys import stage_key
+from jnlu.training.session import Event, Session, TrainingSet
+from jnlu.training.stage import Stage
+from jnlu.training.store import Checkpoints, Readings, StageCache, StageRecord
 
 
 def run_stages(session: Session, checkpoints: Checkpoints, shared: int) -> tuple[list[StageRecord], Evaluation]:
@@ -19,30 +18,33 @@ def run_stages(session: Session, checkpoints: Checkpoints, shared: int) -> tuple
     records = session.ranks.on_main(checkpoints.finished)
     evaluation = Evaluation(session, session.plan.stages[-1])
     for stage, record in zip(session.plan.stages, records, strict=False):
-        _add_heads(session, stage)
+        session.add_heads(stage)
         session.replay(*record.events, _end_event(session, stage, record))
         session.steps_before += record.steps
     if records:
         checkpoints.load_weights(len(records), session.network)
     for stage in session.plan.stages[len(records) :]:
-        _add_heads(session, stage)
-        key = stage_key(session, stage, records[-1].key if records else None)
-        record, evaluation = _run_stage(session, stage, checkpoints, key, use_cache=stage.number <= shared)
+        session.add_heads(stage)
+        readings = Readings(checkpoints.folder / "readings", session.ranks, session.plan.settings.cache.stages)
+        training_sets = {
+            task: TrainingSet(
+                session.plan.tasks[task].kind,
+                session.examples[task]["train"],
+                difficulty(session, stage, task, readings),
+            )
+            for task in stage.rows
+        }
+        key = stage_key(session, stage, training_sets, records[-1].key if records else None)
+        record, evaluation = _run_stage(
+            StageFit(session, stage, training_sets, checkpoints, key), stage.number <= shared
+        )
         records.append(record)
         session.steps_before += record.steps
     return records, evaluation
 
 
-def _add_heads(session: Session, stage: Stage) -> None:
-    for task in stage.rows:
-        if task not in session.network.heads:
-            seed = derive_seed(session.plan.settings.seed, "head", task)
-            session.network.add_head(task, session.plan.tasks[task].kind.head(), seed)
-
-
-def _run_stage(
-    session: Session, stage: Stage, checkpoints: Checkpoints, key: str, use_cache: bool
-) -> tuple[StageRecord, Evaluation]:
+def _run_stage(training: StageFit, use_cache: bool) -> tuple[StageRecord, Evaluation]:
+    session, stage, checkpoints, key = training.session, training.stage, training.checkpoints, training.key
     on_main, target = session.ranks.on_main, session.plan.target
     cache, weights = StageCache(session.plan.settings.cache), checkpoints.weights_file(stage.number)
     with ExitStack() as stack:
@@ -50,7 +52,7 @@ def _run_stage(
         if use_cache:
             on_main(lambda: stack.enter_context(cache.claim(key)))
             found = on_main(lambda: cache.fetch(key, weights))
-        training = stack.enter_context(closing(StageFit(session, stage, checkpoints, key)))
+        stack.enter_context(closing(training))
         if found:
             record, evaluation = found, Evaluation(session, stage)
             checkpoints.load_weights(stage.number, session.network)
@@ -73,37 +75,9 @@ def _run_stage(
     return finished, evaluation
 
 
-def stage_key(session: Session, stage: Stage, previous: str | None) -> str:
-    """A name for everything that affects the stage's weights and history."""
-    plan, pretrained = session.plan, session.network.pretrained
-    origin = [
-        pretrained.revision,
-        pretrained.settings.model_dump(exclude={"name", "revision"}),
-        plan.settings.seed,
-        plan.settings.trainer.model_dump(
-            exclude={"accelerator", "devices", "nodes", "precision", "max_epochs", "max_steps", "checkpoint_minutes"}
-        ),
-    ]
-    software = [code_digest(), *map(version, ("torch", "transformers", "numpy"))]
-    own = asdict(stage) | {"optim": stage.optim.model_dump(), "sampler": stage.sampler.model_dump()}
-    if not plan.settings.trainer.dev_chooses:
-        del own["judges"]
-    tasks = [_task_key(session, task, stage) for task in stage.rows]
-    return digest(previous, origin, software, session.environment(), own, tasks)
-
-
-def _task_key(session: Session, task: str, stage: Stage) -> str:
-    kind, splits = session.plan.tasks[task].kind, session.examples[task]
-    arrays = [array for split in ("train", "dev") if split in splits for array in splits[split].arrays().values()]
-    # Dev is scored on the rows' own texts and labels.
-    dev = session.plan.tasks[task].splits.get("dev")
-    scored = [dev.keys, dev.labels, session.plan.scored(task, "dev", stage)] if dev else []
-    return digest(kind.identity(), asdict(kind.head()), *scored, *arrays)
-
-
 def _about(session: Session, stage: Stage) -> dict[str, str]:
     plan = " → ".join(earlier.name for earlier in session.plan.stages[: stage.number])
-    return {"plan": plan, "model": session.plan.settings.model.name, "seed": str(session.plan.settings.seed)}
+    return {"plan": plan, "model": session.plan.settings.model.name, "seed": str(stage.head_seed)}
 
 
 def _end_event(session: Session, stage: Stage, record: StageRecord) -> Event:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
@@ -18,6 +19,7 @@ from jnlu.errors import ResumeError, SetupError
 from jnlu.files import PARTIAL, atomic, link, read_json, write_json
 from jnlu.folders import FORMAT, check_format
 from jnlu.model.network import Network
+from jnlu.ranks import Ranks
 from jnlu.terminal import say
 from jnlu.training.session import Event
 
@@ -121,3 +123,40 @@ class StageCache:
         except SetupError as error:
             say(f"The stage isn't cached. {error}")
         cache.trim(self.settings.max_gb)
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What a model made of some rows, kept after the model is gone: for this run's resumes, and for other runs."""
+
+    folder: Path
+    ranks: Ranks
+    shared: bool
+
+    def get(self, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
+        """`key` names the model and the rows. All ranks take part in `compute`."""
+        own, cached = self.folder / f"{key}.npy", cache.cache_root() / "stages" / f"{key}.npy"
+        with ExitStack() as stack:
+            if self.shared:
+                lock = cache.locked(cache.cache_root() / "locks" / key, "another run that is scoring the same rows")
+                self.ranks.on_main(lambda: stack.enter_context(lock))
+            found = self.ranks.on_main(lambda: self._read(own, cached))
+            if found is None:
+                found = compute()
+                self.ranks.on_main(lambda: self._write(found, own, cached))
+        return found
+
+    def _read(self, own: Path, cached: Path) -> np.ndarray | None:
+        with suppress(SetupError, OSError, ValueError, EOFError):
+            if self.shared and not own.exists():
+                link(cached, own)
+                cache.mark_used(cached)
+            return np.load(own)
+        return None
+
+    def _write(self, values: np.ndarray, own: Path, cached: Path) -> None:
+        with atomic(own) as temporary, temporary.open("wb") as file:
+            np.save(file, values)
+        if self.shared:
+            with suppress(SetupError):
+                link(own, cached)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from jnlu.data.encoding import decode
 from jnlu.data.tables import read_table
 from jnlu.errors import DataError
-from jnlu.tasks.task import load_task
+from jnlu.tasks.loading import load_task
 from tests.support import compose, pairs, write_rows
 
 ROWS = [

@@ -13,7 +13,7 @@ from jnlu.errors import ConfigError, DataError
 from jnlu.files import read_jsonl
 from jnlu.metrics import METRICS
 from jnlu.predict import main as predict
-from jnlu.tasks.task import load_task
+from jnlu.tasks.loading import load_task
 from jnlu.text.settings import TokenizerSettings
 from jnlu.text.tokenizer import Tokenizer
 from tests.support import CHARACTERS, compose, events, make_model, write_rows

@@ -12,7 +12,7 @@ from jnlu.data import encoding
 from jnlu.errors import ConfigError, DataError
 from jnlu.files import read_json, read_jsonl
 from jnlu.report import main as report
-from jnlu.tasks.task import load_task
+from jnlu.tasks.loading import load_task
 from tests.support import assert_same_run, compose, pairs
 
 ROWS = [(row["sentence1"], "良い" if n % 4 else "悪い") for n, row in enumerate(pairs("own", 40, 0))]

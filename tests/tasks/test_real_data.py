@@ -5,7 +5,7 @@ import pytest
 from jnlu.data.__main__ import main
 from jnlu.data.livedoor import SITE_NAMES
 from jnlu.model.pretrained import find_tokenizer
-from jnlu.tasks.task import load_task
+from jnlu.tasks.loading import load_task
 from jnlu.text.settings import TokenizerSettings
 from jnlu.text.tokenizer import Tokenizer
 from jnlu.training.plan import make_plan

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from jnlu.training.batches import Batches
-from jnlu.training.plan import Stage
-from jnlu.training.settings import OptimSettings, SamplerSettings
+from jnlu.training.stage import Stage
+from jnlu.training.stage_settings import SamplerSettings
 
 
 def draw(sampler, epochs=1, rows=None, seed=0):
-    stage = Stage(1, rows or {"large": 900, "small": 100}, [], epochs, None, 10, 1, OptimSettings(), sampler, seed)
+    stage = Stage(rows or {"large": 900, "small": 100}, epochs, 10, sampler=sampler, seed=seed)
     batches = Batches(stage)
     return [(task, own[0]) for step in range(stage.steps) for task, own in batches[step].items()]
 

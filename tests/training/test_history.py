@@ -4,9 +4,12 @@ from types import SimpleNamespace as Stub
 
 import torch
 
+from jnlu.training.balancing import LossWeights
 from jnlu.training.callbacks.history import History
+from jnlu.training.stage import Stage
 
 STEPS = 10
+STAGE = Stage({"task": STEPS}, max_epochs=1, batch_size=1, log_every=STEPS)
 
 
 def logged_by_two_ranks(losses, resumed_after):
@@ -23,10 +26,9 @@ def logged_by_two_ranks(losses, resumed_after):
 
         session = Stub(ranks=Stub(sum=total, is_main=rank == 0), network=Stub(hardware=Stub(device="cpu")))
         vars(session).update(steps_before=0, publish=lambda *_: None, replay=lambda *_: None)
-        session.plan = Stub(settings=Stub(trainer=Stub(log_every=STEPS)))
         history = History(session)
         for step, loss in enumerate(losses[rank], 1):
-            module = Stub(steps_done=step, epoch_ended=False, epoch=1, stage=Stub(number=1))
+            module = Stub(steps_done=step, epoch=1, stage=STAGE, loss_weights=LossWeights(STAGE))
             history.on_train_batch_end(None, module, {"losses": {"task": loss}, "lr": 0})
             if step == resumed_after:
                 state, history = history.state_dict(), History(session)

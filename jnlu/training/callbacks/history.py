@@ -20,7 +20,7 @@ class History(pl.Callback):
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *_: Any) -> None:
         for task, loss in outputs["losses"].items():
             self.pending.setdefault(task, []).append(loss)
-        if module.steps_done % self.session.plan.settings.trainer.log_every == 0 or module.epoch_ended:
+        if module.stage.logs(module.steps_done):
             losses = {task: own.mean().item() for task, own in self._whole_losses().items()}
             self.pending = {}
             if not all(map(math.isfinite, losses.values())):
@@ -28,7 +28,10 @@ class History(pl.Callback):
                     f"Stage {module.stage.number} diverged by step {module.steps_done}: its loss isn't finite. "
                     "Lower optim.lr."
                 )
-            self.add(module, "train", lr=outputs["lr"], loss=losses)
+            balance = {"loss_weight": module.loss_weights.current(), "cosine": outputs.get("cosine")}
+            self.add(
+                module, "train", lr=outputs["lr"], loss=losses, **{name: own for name, own in balance.items() if own}
+            )
 
     def _whole_losses(self) -> dict[str, torch.Tensor]:
         """Each step's loss over all ranks. In doubles the sum is exact, so a checkpoint in between changes no digit."""

@@ -10,8 +10,8 @@ from torch import Tensor
 from jnlu.metrics import oriented
 from jnlu.training.callbacks.history import History
 from jnlu.training.evaluation import Evaluation
-from jnlu.training.plan import Stage
 from jnlu.training.session import Session
+from jnlu.training.stage import Stage
 
 
 class Judge(pl.Callback):
@@ -28,7 +28,7 @@ class Judge(pl.Callback):
         self.weights: dict[str, Tensor] | None = None
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: Any, *_: Any) -> None:
-        if not module.epoch_ended:
+        if not self.stage.scores(module.steps_done):
             return
         evaluation = Evaluation(self.session, self.stage)
         scores = {task: own for task in self.stage.rows if (own := evaluation.scores(task, "dev"))}

@@ -1,0 +1,2 @@
+# Each task's loss as it is, or times its entry in balance.weights.
+name: none

@@ -1,0 +1,3 @@
+# Proportional in the first epoch, and at this temperature in the last.
+name: annealed
+temperature: 5

@@ -1,0 +1,3 @@
+# Rows with a low number in task.columns.difficulty first.
+order:
+  by: column

@@ -1,0 +1,3 @@
+# Short rows first.
+order:
+  by: length

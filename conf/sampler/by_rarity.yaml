@@ -1,0 +1,3 @@
+# Rows of common words first.
+order:
+  by: rarity

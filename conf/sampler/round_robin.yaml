@@ -1,0 +1,2 @@
+# The tasks take turns.
+name: round_robin
