@@ -17,7 +17,7 @@ from jnlu.jobs.distributed import joined, ranks_wanted, started_as
 from jnlu.jobs.job import Job, execute
 from jnlu.jobs.resume import resume
 from jnlu.jobs.settings import SerialSettings
-from jnlu.jobs.sweep import Cell, create_sweep, expand, run_sweep, with_data
+from jnlu.jobs.sweep import Cell, create_sweep, expand, run_sweep, say_size, with_data
 from jnlu.terminal import exit_status, say
 from jnlu.training.plan import make_plan, show_plan
 
@@ -79,7 +79,7 @@ def _command(arguments: Sequence[str], only_one: bool = False) -> list[RunFolder
     if paths := [word.removeprefix("resume=") for word in words if word.startswith("resume=")]:
         words = [word for word in words if not word.startswith("resume=")]
     overrides = [Override.parse(word) for word in words + ["dry_run=true"] * options.dry_run]
-    if not options.multirun and not any(override.key in ("search", "experiments") for override in overrides):
+    if not options.multirun and {"search", "experiments", "orderings.tasks"}.isdisjoint(o.key for o in overrides):
         for override in overrides:
             if override.is_sweep:
                 raise ConfigError(f"{override} has several values. Add -m to run them all, or quote it if it is one.")
@@ -115,6 +115,7 @@ def _print_configs(cells: list[Cell]) -> None:
 
 def _print_plans(cells: list[Cell]) -> None:
     cells, skipped = with_data(cells)
+    say_size(make_plan(cell.config.run) for cell in cells if not cell.config.search)
     for cell in cells:
         if cell.label:
             say(f"── {cell.label}", style="bold")

@@ -67,7 +67,7 @@ def _unknown_key(section: str, name: str, known: list[str]) -> str:
     if section == "hydra.launcher" and known == ["name"]:
         return f"{dotted} needs a launcher that has it: hydra/launcher=local or hydra/launcher=slurm"
     if not section:
-        known = list(dict.fromkeys([*known, *GROUPS, "resume", "dry_run", "skip_missing"]))
+        known = list(dict.fromkeys([*known, *GROUPS, "orderings", "resume", "dry_run", "skip_missing"]))
     match = nearest(name, known, cutoff=0.75) or next((key for key in known if key.endswith(f"_{name}")), None)
     if match:
         return f"Unknown setting '{dotted}'. Did you mean '{f'{section}.{match}'.lstrip('.')}'?"

@@ -65,6 +65,8 @@ class Composer:
     def compose(self, overrides: Sequence[Override]) -> Config:
         tree = self.tree(overrides)
         hydra = check(HydraSettings, tree.pop("hydra"), "hydra")
+        # A sweep has turned them into plans by now.
+        tree.pop("orderings", None)
         search = tree.pop("search", None)
         if isinstance(search, dict) and "name" not in search:
             raise ConfigError(f"search.{next(iter(search))} needs a search, such as search=tpe")

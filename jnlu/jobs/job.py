@@ -132,7 +132,7 @@ def _run(job: Job, folder: RunFolder, ranks: Ranks) -> None:
             # A trial is not scored on test. The search takes the weights of the best one, and deletes the others'.
             ranks.on_main(lambda: folder.update_job(state="finished", dev=records[-1].scores[plan.target]))
             return
-        write_results(session, records, evaluation, folder, searched=record.get("searched", False))
+        write_results(session, records, evaluation, folder, searched="searched" in record)
         ranks.on_main(lambda: _finish(folder, plan.settings))
     say(f"Run folder: {folder.path}", style="bold")
 

@@ -49,8 +49,12 @@ class SearchRecord(Settings):
 
 
 def distributions(space: Sequence[str]) -> dict[str, BaseDistribution]:
-    found = {}
+    found: dict[str, BaseDistribution] = {}
     for override in map(Override.parse, space):
+        if override.parsed.is_choice_sweep() and any(isinstance(o.value, list | dict) for o in override.choices()):
+            # Such as plans. Optuna stores them as their text.
+            found[override.key] = CategoricalDistribution([choice.text for choice in override.choices()])
+            continue
         try:
             found[override.key] = create_optuna_distribution_from_override(override.parsed)
         except ValueError as error:
@@ -86,7 +90,9 @@ def plan_search(composer: Composer, fixed: list[Override], given: list[Override]
         raise ConfigError("A search can't use task.held_out.folds. Search first, then cross-validate its best.yaml.")
     set_by_user = {override.key for override in fixed}
     default = [entry for entry in config.search.space if Override.parse(entry).key not in set_by_user]
-    settings = config.search.model_copy(update={"space": list(map(str, given)) or default})
+    # Plans are searched together with the default space, and anything else takes its place.
+    default *= all(override.key in ("curriculum", "curriculum.stages") for override in given)
+    settings = config.search.model_copy(update={"space": [*map(str, given), *default]})
     space = distributions(settings.space)
     if not space:
         raise ConfigError("There is nothing to search. Give a space, such as optim.lr=1e-5,3e-5")
@@ -175,6 +181,9 @@ class Search:
             stages = len(job.plan.stages)
             reached = (re.match(r"curriculum\.stages\.(-?\d+)\.", key) for key in self.space)
             shared = min(int(match[1]) % stages if match else 0 for match in reached)
+            if self.settings.name == "grid":
+                # A grid's points recur in the other searches of a sweep.
+                shared = stages - 1
             details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
             job.create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})
         return folder
@@ -224,7 +233,7 @@ class Search:
             for file in source.checkpoints.glob("stage-*"):
                 link(file, self.best.checkpoints / file.name)
             job = self._job(_overrides(trial.params))
-            job.create(self.best.path, sweep=self.sweep, searched=True, from_trial=trial.number)
+            job.create(self.best.path, sweep=self.sweep, searched=self.settings.model_dump(), from_trial=trial.number)
         write_text(self.folder / "best.yaml", self.best.config.read_text(encoding="utf-8"))
         launch(launcher, [self.best])
         if self.best.state == "finished":

@@ -1,16 +1,37 @@
 """The settings of sweeps. None of them changes a run's result, so none is in its `config.yaml`."""
 
-from typing import Annotated, Any, Literal
+import math
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from jnlu.settings import Count, Settings
+
+MAX_JOBS = 10_000
 
 
 class Switches(Settings):
     dry_run: bool = False
     #: Leave out of a sweep the jobs whose official data can't be had.
     skip_missing: bool = False
+
+
+class OrderingSettings(Settings):
+    tasks: Annotated[list[str], Field(min_length=2)]
+    #: The most stages in an ordering.
+    depth: Count = 2
+    #: Also each pair together, alone and followed by the target.
+    joint: bool = True
+    #: Also the target twice, and the target alone for as many steps as each plan.
+    controls: bool = True
+
+    @model_validator(mode="after")
+    def _is_a_study(self) -> Self:
+        if len(set(self.tasks)) < len(self.tasks):
+            raise ValueError("tasks names a task twice. The same task twice is among the controls")
+        if math.perm(len(self.tasks), min(self.depth, len(self.tasks))) > MAX_JOBS:
+            raise ValueError(f"so many tasks at this depth give more than {MAX_JOBS:,} jobs, which is the limit")
+        return self
 
 
 class SearchSettings(Settings):

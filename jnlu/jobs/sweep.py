@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import Path
 
-from jnlu.config.check import GROUPS
+from jnlu.config.check import GROUPS, check
 from jnlu.config.compose import Composer, Config
 from jnlu.config.overrides import Override
 from jnlu.errors import ConfigError, JnluError, MissingFile, TrainingError
@@ -17,12 +17,12 @@ from jnlu.files import read_json, write_json
 from jnlu.folders import FORMAT, SEARCH_FILE, SWEEP_FILE, RunFolder, check_format, new_folder
 from jnlu.jobs.job import Job
 from jnlu.jobs.launchers import check_launcher, launch
-from jnlu.jobs.settings import LauncherSettings
+from jnlu.jobs.orderings import plan_choices, protection
+from jnlu.jobs.settings import MAX_JOBS, LauncherSettings, OrderingSettings
 from jnlu.settings import Settings
 from jnlu.terminal import say
-from jnlu.training.plan import make_plan
+from jnlu.training.plan import Plan, make_plan
 
-MAX_JOBS = 10_000
 # A search is repeated for each of their values: the easiest dev rows or the luckiest seed is no finding.
 NEVER_SEARCHED = re.compile(
     r"seed|task|task\.limit|experiments|search(\..*)?|data\.(overlap|protect)|trainer\.max_scored_rows"
@@ -70,17 +70,42 @@ def expand(composer: Composer, overrides: Sequence[Override]) -> list[Cell]:
             for override in overrides
             if tree.get("search") and override.is_sweep and not NEVER_SEARCHED.fullmatch(override.key)
         ]
+        orderings = _orderings(composer, chosen, rest)
+        if orderings:
+            rest = {
+                o.key: o for o in (Override.parse(f"task={','.join(orderings.tasks)}"), protection(orderings))
+            } | rest
         for values, more in _product([override for override in rest.values() if override not in space]):
-            cells.append(Cell(composer.compose([*chosen, *values]), [*chosen, *values], [*varied, *more], space))
+            plans = [plan_choices(orderings, composer.tree([*chosen, *values])["task"]["name"])] if orderings else []
+            # A search chooses among the plans.
+            swept, searched = ([], plans) if tree.get("search") else (plans, [])
+            for plan, named in _product(swept):
+                fixed = [*chosen, *values, *plan]
+                cells.append(Cell(composer.compose(fixed), fixed, [*varied, *more, *named], [*searched, *space]))
+                _check_size(cells)
     return cells
+
+
+def _orderings(composer: Composer, chosen: list[Override], rest: dict[str, Override]) -> OrderingSettings | None:
+    own = [override for key, override in rest.items() if key.partition(".")[0] == "orderings"]
+    for override in (override for override in own if override.is_sweep):
+        raise ConfigError(f"{override}: orderings take one value, and a list in brackets, such as [jnli,jsts]")
+    given = composer.tree([*chosen, *own]).get("orderings")
+    if given is not None and (key := next((key for key in rest if key.startswith("curriculum")), None)):
+        raise ConfigError(f"orderings make the plans, so {key} can't be set too")
+    return None if given is None else check(OrderingSettings, given, "orderings")
+
+
+def _check_size(jobs: Sized) -> None:
+    if len(jobs) > MAX_JOBS:
+        raise ConfigError(f"This sweep has more than {MAX_JOBS:,} jobs, which is the limit")
 
 
 def _product(overrides: list[Override]) -> Iterator[tuple[list[Override], list[Override]]]:
     """Each combination, and its values from sweeps."""
     axes = [override.choices() for override in overrides]
     combinations = list(itertools.islice(itertools.product(*axes), MAX_JOBS + 1))
-    if len(combinations) > MAX_JOBS:
-        raise ConfigError(f"This sweep has more than {MAX_JOBS:,} jobs, which is the limit")
+    _check_size(combinations)
     for values in combinations:
         yield list(values), [value for value, axis in zip(values, axes, strict=True) if len(axis) > 1]
 
@@ -100,6 +125,17 @@ def with_data(cells: list[Cell]) -> tuple[list[Cell], list[str]]:
     return kept, skipped
 
 
+def say_size(plans: Iterable[Plan]) -> None:
+    runs, stages, distinct = 0, 0, set()
+    for plan in plans:
+        names = plan.fine_tunings()
+        runs, stages = runs + 1, stages + len(names)
+        distinct |= {name if plan.settings.cache.stages else f"{runs} {name}" for name in names}
+    if runs > 1:
+        sharing = f", as they share stages ({stages:,} without)" * (stages > len(distinct))
+        say(f"{runs:,} runs take {len(distinct):,} fine-tunings{sharing}.", style="bold")
+
+
 def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
     cells, skipped = with_data(cells)
     hydra = cells[0].config.hydra
@@ -110,8 +146,7 @@ def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
             from jnlu.jobs.search import Search, plan_search
 
             searches[number] = plan_search(composer, cell.overrides, cell.space, cell.config)
-        else:
-            Job.prepare(cell.config.run)
+    say_size(Job.prepare(cell.config.run).plan for cell in cells if not cell.config.search)
     folder = new_folder(hydra.sweep.dir or hydra.run.dir, "search" if searches else "sweep")
     members = []
     for number, cell in enumerate(cells):

@@ -47,6 +47,8 @@ class Tracker:
         values = {"stage": event["stage"], "epoch": event["epoch"]}
         if event["event"] == "train":
             values |= {"lr": event["lr"]} | {f"train/{task}/loss": loss for task, loss in event["loss"].items()}
+            values |= {f"train/{task}/loss_weight": weight for task, weight in event.get("loss_weight", {}).items()}
+            values |= {f"train/{pair}/cosine": cosine for pair, cosine in event.get("cosine", {}).items()}
         else:
             prefix = "dev" if event["event"] == "dev" else "stage_end"
             values |= {f"{prefix}/{t}/{name}": v for t, own in event["scores"].items() for name, v in own.items()}

@@ -16,6 +16,7 @@ from jnlu.reports.folds import pool_folds
 from jnlu.reports.groups import Group, choose_baselines, group_runs
 from jnlu.reports.matrices import leaderboard, task_matrices
 from jnlu.reports.mistakes import confusion_table, label_changes, overlap_table, worst_rows
+from jnlu.reports.ranking import rankings
 from jnlu.reports.runs import Found, Run, find_runs
 from jnlu.reports.tables import Table
 from jnlu.terminal import format_value, show_table
@@ -34,6 +35,7 @@ class Report:
         self.scores = score_table(self.lines)
         self.matrices = task_matrices(self.groups)
         self.leaderboard = leaderboard(self.groups)
+        self.rankings = rankings(self.lines)
         self.overlap = overlap_table(self.lines)
         left_out = [[f"{path.parent.name}/{path.name}", state, reason] for path, state, reason in found.left_out]
         self.left_out = Table("Runs that are left out", ["run", "state", "reason"], left_out)
@@ -52,7 +54,7 @@ class Report:
         lines: list[Line] = [line for line in self.lines if line.group is group]
         return {
             "group": group,
-            "curves": figures.curves(group),
+            "figures": [figures.curves(group), *figures.balance(group)],
             "all_scores": _all_scores(group),
             "confusions": [table for line in lines if (table := confusion_table(group, line.split))],
             # Dev where there is one, so that reading the page tunes nothing to test.
@@ -68,7 +70,7 @@ class Report:
     def write(self, folder: Path) -> None:
         tables = [
             table.without_empty_columns()
-            for table in (self.scores, self.leaderboard, *self.matrices, self.overlap)
+            for table in (self.scores, *self.rankings, self.leaderboard, *self.matrices, self.overlap)
             if table.rows
         ]
         left_out = [self.left_out] * bool(self.left_out.rows)
@@ -86,7 +88,7 @@ class Report:
         write_json(folder / "report.json", content)
         drawn = [
             *self.heat_maps,
-            *(d["curves"] for d in self.details),
+            *(figure for detail in self.details for figure in detail["figures"]),
             *(f for own in self.searches.values() for f in own),
         ]
         for number, figure in enumerate(drawn, 1):
@@ -94,7 +96,7 @@ class Report:
             write_text(folder / "figures" / f"{number:02}-{name}.svg", figure.text)
 
     def show(self) -> None:
-        for table in (self.scores.without_empty_columns(), self.leaderboard, self.left_out):
+        for table in (self.scores.without_empty_columns(), *self.rankings, self.leaderboard, self.left_out):
             if table.rows:
                 show_table(table.header, table.rows, table.title)
 

@@ -49,6 +49,8 @@ class Line:
         group, metrics = self.group, self.group.first.metrics
         marks = ["one seed"] * (len(group.runs) == 1) + ["overlap kept"] * metrics["overlap_kept"]
         marks += [f"{len(group.first.other_folds) + 1} folds pooled"] * bool(group.first.other_folds)
+        seeds = (group.settings.get(f"curriculum.stages.{number}.seed") for number in range(len(metrics["stages"])))
+        marks += [f"all seeds share stage {number}" for number, seed in enumerate(seeds, 1) if seed is not None]
         if self.split == "dev":
             marks += [f"dev chose the {choice}" for choice in metrics["dev_chose"]]
         marks += [

@@ -7,6 +7,7 @@ from jnlu.settings import flatten
 
 # Where things are kept and who is told change no result.
 INCIDENTAL = re.compile(r"(logger|cache)\..*|trainer\.(checkpoint_minutes|log_every)|tasks?\.(.*\.)?(source|files)\..*")
+AS_LONG_AS = ", as long as "
 NAMED = ("task", "model", "sampler", "balance")
 
 
@@ -17,7 +18,7 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
     stages = [flat.pop(f"curriculum.stages.{n}.tasks") for n in range(len(config["curriculum"]["stages"]))]
     curriculum = curriculum_name(stages, target)
     if len(stages) == 1 and (matched := flat.pop("curriculum.stages.0.steps_of")):
-        curriculum += f", as long as {' → '.join(matched)}"
+        curriculum += f"{AS_LONG_AS}{' → '.join(matched)}"
     return names | {"curriculum": curriculum} | flat
 
 

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -74,6 +75,25 @@ def curves(group: Group) -> Svg:
         panel.set_xlabel("step (a dashed line ends a stage)" if len(ends) > 1 else "step")
     panels[0, 1].legend(frameon=False, ncols=1 + len(group.runs) // 6)
     return _svg(f"{group.task} {group.label} curves", figure)
+
+
+def balance(group: Group) -> Iterator[Svg]:
+    """The first seed's cosines and learned weights, where it logged any."""
+    for field, title in (("cosine", "cosine between the tasks' gradients"), ("loss_weight", "learned loss weight")):
+        points: dict[str, dict[int, float]] = defaultdict(dict)
+        for event in group.first.history:
+            for name, value in event.get(field, {}).items():
+                points[name][event["step"]] = value
+        if points:
+            figure = Figure((4.5, 2.6), layout="constrained")
+            panel = figure.subplots()
+            for name, own in points.items():
+                panel.plot(list(own), list(own.values()), linewidth=1, label=name)
+            panel.axhline(0, color="grey", linewidth=0.8)
+            panel.set(xlabel="step")
+            panel.set_title(f"{title}, seed {group.first.seed}", loc="left")
+            panel.legend(frameon=False)
+            yield _svg(f"{group.task} {group.label} {field}", figure)
 
 
 def heat_map(table: Table) -> Svg:

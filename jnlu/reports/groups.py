@@ -14,7 +14,7 @@ import numpy as np
 from jnlu.errors import ConfigError, suggest
 from jnlu.files import digest
 from jnlu.metrics import METRICS
-from jnlu.reports.runs import Found, Run
+from jnlu.reports.runs import Found, Predictions, Run
 from jnlu.reports.statistics import Sample, pseudo_values
 
 
@@ -55,15 +55,22 @@ class Group:
 
     def sample(self, split: str) -> Sample:
         if split not in self._samples:
-            pseudo: list[Any] = [
-                pseudo_values(partial(own.score, run.metric), own.keys) if run.metric in METRICS else None
-                for run in self.runs
-                for own in [run.predictions[split]]
-            ]
-            scores = np.array([run.score(split) for run in self.runs])
-            stacked = None if pseudo[0] is None else np.stack(pseudo)
-            self._samples[split] = Sample([run.seed for run in self.runs], scores, stacked)
+            each = [run.predictions[split] for run in self.runs]
+            self._samples[split] = self._sample(each, [run.score(split) for run in self.runs])
         return self._samples[split]
+
+    def sample_on(self, split: str, rows: np.ndarray) -> Sample:
+        each = [run.predictions[split].select(rows) for run in self.runs]
+        return self._sample(each, [own.score(self.first.metric, np.arange(len(own.keys))) for own in each])
+
+    def _sample(self, each: list[Predictions], scores: list[float]) -> Sample:
+        metric = self.first.metric
+        pseudo: list[Any] = [
+            pseudo_values(partial(p.score, metric), p.keys) if metric in METRICS else None for p in each
+        ]
+        return Sample(
+            [run.seed for run in self.runs], np.array(scores), None if pseudo[0] is None else np.stack(pseudo)
+        )
 
 
 def label_of(settings: dict[str, Any]) -> str:
@@ -74,10 +81,25 @@ def _settings(run: Run) -> dict[str, Any]:
     """Files and the model count by their content, wherever they lay."""
     settings = {key: value for key, value in run.settings.items() if key != "seed"}
     for task, files in run.metrics["data_checksums"].items():
-        for part in ("train", "dev", "test", "archive"):
+        # A task that is only protected has its training file unread.
+        for part in ["train"] * ("train" in files) + ["dev", "test", "archive"]:
             settings[f"{'task' if task == run.task else f'tasks.{task}'}.files.{part}"] = files.get(part, "none")[:8]
     model = {"model": Path(settings["model"]).name, "model.revision": run.metrics["model"]["revision"][:8]}
-    return settings | model | {"searched": "trial" in run.metrics["dev_chose"]}
+    settings |= model | {"searched": run.search is not None}
+    return _as_searched(settings, run.search) if run.search else settings
+
+
+def _as_searched(settings: dict[str, Any], search: dict[str, Any]) -> dict[str, Any]:
+    """The winners of one search under several seeds are a group, whatever values each has."""
+    keys = [entry.partition("=")[0] for entry in search["space"]]
+    keys = ["curriculum" if key == "curriculum.stages" else key for key in keys]
+    chosen = tuple(f"{key}." for key in keys) + ("tasks.",) * ("curriculum" in keys)
+    kept = {key: value for key, value in settings.items() if not key.startswith(chosen)}
+    return (
+        kept
+        | dict.fromkeys(keys, "searched")
+        | {f"search.{name}": search[name] for name in search if name != "parallel"}
+    )
 
 
 def group_runs(found: Found) -> list[Group]:
@@ -91,9 +113,15 @@ def group_runs(found: Found) -> list[Group]:
     for task in {group.task for group in groups}:
         _tell_apart([group for group in groups if group.task == task])
 
-    def simplicity(group: Group) -> tuple[str, int, bool, bool]:
+    def simplicity(group: Group) -> tuple[str, int, bool, bool, bool]:
         size = sum(len(stage["tasks"]) for stage in group.first.metrics["stages"])
-        return group.task, size, group.first.metrics["overlap_kept"], group.settings["searched"]
+        return (
+            group.task,
+            size,
+            group.settings["curriculum"] != "none",
+            group.first.metrics["overlap_kept"],
+            group.settings["searched"],
+        )
 
     return sorted(groups, key=simplicity)
 

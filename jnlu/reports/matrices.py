@@ -3,6 +3,7 @@
 from collections import defaultdict
 from statistics import fmean
 
+from jnlu.reports.describe import AS_LONG_AS
 from jnlu.reports.groups import Group, label_of
 from jnlu.reports.tables import Table
 
@@ -13,7 +14,7 @@ SHOWN_AS = {"pearson_spearman": ["pearson", "spearman"], "f1": ["exact_match", "
 def task_matrices(groups: list[Group]) -> list[Table]:
     """Mean dev scores. Groups that differ in more than their plan go into separate tables."""
     cells: dict[tuple[str, str], dict[tuple[str, str], float]] = defaultdict(dict)
-    for group in groups:
+    for group in (group for group in groups if AS_LONG_AS not in group.settings["curriculum"]):
         rest = label_of({key: value for key, value in group.own.items() if key != "curriculum"})
         *earlier, last = (stage["tasks"] for stage in group.first.metrics["stages"])
         for task, score in _dev_scores(group).items():

@@ -10,6 +10,7 @@ from jnlu.metrics import METRICS, confusion
 from jnlu.reports.comparison import Line
 from jnlu.reports.groups import Group
 from jnlu.reports.runs import Run, class_names
+from jnlu.reports.statistics import compare
 from jnlu.reports.tables import Table
 
 EXAMPLES = 20
@@ -116,14 +117,18 @@ def overlap_table(lines: list[Line]) -> Table:
     alike = defaultdict(list)
     for line in lines:
         if line.group.first.metric in METRICS:
-            alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line.group)
+            alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line)
     rows: list[list[Any]] = []
-    for (task, split, _), groups in alike.items():
-        seen = np.any([group.first.predictions[split].in_training_data for group in groups], axis=0)
-        for group in groups if seen.any() else ():
-            rows.append([task, split, group.label])
-            for part in (seen, ~seen):
-                scores = [run.predictions[split].score(run.metric, part) for run in group.runs if part.any()]
-                rows[-1] += [int(part.sum()), float(np.mean(scores)) if scores else None]
-    header = ["task", "split", "group", "overlapping rows", "score on them", "other rows", "score on those"]
+    for (task, split, _), own in alike.items():
+        seen = np.any([line.group.first.predictions[split].in_training_data for line in own], axis=0)
+        for name, part in (("overlapping", seen), ("other", ~seen)) if seen.any() and not seen.all() else ():
+            samples = {line.group: line.group.sample_on(split, part) for line in own}
+            for line in own:
+                sample, other = samples[line.group], line.baseline is not line.group and line.baseline
+                difference = compare(sample, samples[other]) if other and other in samples else None
+                interval = [difference.value, difference.low, difference.high] if difference else [None] * 3
+                rows.append(
+                    [task, split, name, int(part.sum()), line.group.label, float(sample.scores.mean()), *interval]
+                )
+    header = ["task", "split", "part", "rows", "group", "mean", "diff", "95% low", "95% high"]
     return Table("Rows that a plan's training files have, before the guard, and the rest", header, rows)

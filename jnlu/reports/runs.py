@@ -47,6 +47,11 @@ class Predictions:
         keys = np.array([int(row["key"], 16) for row in rows], dtype=np.uint64)
         return Predictions(labels, gold, predicted, keys, np.array([row["in_training_data"] for row in rows]))
 
+    def select(self, rows: np.ndarray) -> Predictions:
+        return Predictions(
+            self.labels, self.gold[rows], self.predicted[rows], self.keys[rows], self.in_training_data[rows]
+        )
+
     @cached_property
     def identity(self) -> str:
         """Equal for runs that were scored on the same rows."""
@@ -77,11 +82,14 @@ class Run:
     #: The target's, by split.
     predictions: dict[str, Predictions] = field(default_factory=dict)
     other_folds: list[Run] = field(default_factory=list)
+    #: The settings of the search that it won, if it did.
+    search: dict[str, Any] | None = None
 
     @staticmethod
     def read(folder: RunFolder) -> Run:
         run = Run(folder, describe(folder.read_config()), folder.read_metrics(), read_jsonl(folder.history))
         run.predictions = {split: Predictions.of(run.rows(split)) for split in run.metrics["scores"][run.task]}
+        run.search = folder.read_job().get("searched")
         return run
 
     @property

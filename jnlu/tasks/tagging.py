@@ -91,11 +91,10 @@ class Tagging(Kind):
             # A token that two windows share is judged by both.
             sums = np.zeros((len(offsets), len(self.tags)))
             np.add.at(sums, places[places >= 0], own[places >= 0])
-            answers.append({"prediction": self._entities(row["text"], sums.argmax(1), offsets)})
+            answers.append({"prediction": self._entities(row["text"], best_tags(sums), offsets)})
         return answers
 
     def _entities(self, text: str, tags: np.ndarray, offsets: np.ndarray) -> list[dict[str, Any]]:
-        """An I tag that continues nothing begins a span, as in CoNLL's scorer."""
         spans: list[list[int]] = []
         previous = -1
         for tag, (start, end) in zip(tags.tolist(), offsets.tolist(), strict=True):
@@ -112,6 +111,27 @@ class Tagging(Kind):
     def summarise(self, labels: Sequence[Any]) -> str:
         counts = Counter(entity["type"] for entities in labels for entity in entities)
         return ", ".join(f"{label} {counts[label]:,}" for label in self.task.labels)
+
+
+def best_tags(logits: np.ndarray) -> np.ndarray:
+    """The likeliest tags in which each I continues a span of its type. Taken one by one, they cut spans to pieces.
+
+    The tags are O, and then B and I for each type.
+    """
+    tags = logits.argmax(1)
+    before = np.append(0, tags)[:-1]
+    if ((tags % 2 == 1) | (tags == 0) | (before == tags) | (before == tags - 1)).all():
+        return tags
+    inside, total = np.arange(2, logits.shape[1], 2), np.full(logits.shape[1], -np.inf)
+    total[0], sources = 0, np.empty(logits.shape, dtype=np.int32)
+    for source, own in zip(sources, logits, strict=True):
+        source[:] = total.argmax()
+        source[inside] = inside - (total[inside - 1] > total[inside])
+        total = total[source] + own
+    tags[-1] = total.argmax()
+    for place in range(len(tags) - 1, 0, -1):
+        tags[place - 1] = sources[place, tags[place]]
+    return tags
 
 
 def _entity(text: str, start: int, end: int, label: str) -> dict[str, Any]:

@@ -33,11 +33,23 @@ def test_a_mismatch_of_gpus_and_devices_is_refused_before_submitting(lab):
 
 
 @pytest.mark.slow
-def test_two_processes_match_one(lab):
+@pytest.mark.parametrize(
+    "more",
+    [
+        [],
+        [
+            "curriculum.stages.0.balance=pcgrad",
+            "curriculum.stages.0.sampler=by_cross_review",
+            "curriculum.stages.1={tasks:jsts+target,balance:uncertainty,freeze:1,layer_decay:0.8}",
+        ],
+    ],
+    ids=["plain", "balanced"],
+)
+def test_two_processes_match_one(more, lab):
     # Batches of 13 leave a last one of a single row, and small passes give each rank some to score.
     words = ["curriculum.stages=[jsts+target,jsts,target]", "model.dropout=0", "data.batch_size=13"]
     words += ["data.max_tokens=100", "trainer.keep=best", "trainer.monitor=loss", "task.class_weights=balanced"]
-    one, two = lab.train(*words), lab.train(*words, *DDP)
+    one, two = lab.train(*words, *more), lab.train(*words, *more, *DDP)
     assert two.metrics["hardware"]["processes"] == 2
     comparable = [{n: w for n, w in weights(run.folder).items() if "key.bias" not in n} for run in (one, two)]
     torch.testing.assert_close(*comparable, atol=2e-5, rtol=0)

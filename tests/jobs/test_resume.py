@@ -45,8 +45,10 @@ def interrupted(lab, monkeypatch, stage=1, step=5, number=signal.SIGTERM, more=(
         (signal.SIGUSR1, 1, 25, []),
         (signal.SIGINT, 2, 12, ["trainer.precision=auto"]),
         (signal.SIGTERM, 2, 17, ["optim.name=sgd", "optim.momentum=0.9", "optim.schedule=onecycle"]),
+        (signal.SIGTERM, 1, 6, ["balance=uncertainty", "sampler.order.by=rarity", "optim.layer_decay=0.8"]),
+        (signal.SIGTERM, 2, 6, ["balance=pcgrad", "balance.log_cosine=true", "sampler=annealed", "optim.freeze=1"]),
     ],
-    ids=["mid-epoch", "last step of a stage", "last step of an epoch", "another optimiser"],
+    ids=["mid-epoch", "last step of a stage", "last step of an epoch", "another optimiser", "uncertainty", "pcgrad"],
 )
 def test_a_signal_saves_and_a_resume_gives_the_unbroken_run(number, stage, step, more, lab, monkeypatch):
     unbroken = lab.train(*PLAN, *more).folder

@@ -1,7 +1,9 @@
 """Multiple choice, span extraction, tagging, masked LM and long texts, through whole runs."""
 
+import itertools
 import json
 import random
+import re
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from jnlu.files import read_jsonl
 from jnlu.metrics import METRICS
 from jnlu.predict import main as predict
 from jnlu.tasks.loading import load_task
+from jnlu.tasks.tagging import best_tags
 from jnlu.text.settings import TokenizerSettings
 from jnlu.text.tokenizer import Tokenizer
 from tests.support import CHARACTERS, compose, events, make_model, write_rows
@@ -173,6 +176,15 @@ def test_whole_words_are_masked_at_berts_rates(tiny_bert, tmp_path):
 
 def objects(*values):
     return np.fromiter(values, object)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_best_tags_are_the_best_of_all_that_are_well_formed(seed):
+    logits = np.random.default_rng(seed).normal(size=(seed % 5, 5))
+    # O, B-a, I-a, B-b, I-b.
+    paths = ("".join(path) for path in itertools.product("01234", repeat=len(logits)))
+    valid = [list(map(int, path)) for path in paths if not re.search("(?<![12])2|(?<![34])4", path)]
+    assert best_tags(logits).tolist() == max(valid, key=lambda path: logits[range(len(path)), path].sum())
 
 
 def test_scorers_worked_out_by_hand():
