@@ -93,7 +93,7 @@ def predict(lab):
     folder = lab.train("task=custom", f"task.files.train={reviews(lab.folder / 'few.csv', 100)}").folder
     for count in (100_000, 1_000_000):
         words = [f"model={folder}", f"input={reviews(lab.folder / 'many.csv', count)}"]
-        measure(f"Predicting {count:,} rows", "-m", "jnlu.predict", *words, f"output={lab.folder}/out.jsonl")
+        measure(f"Predicting {count:,} labelled rows", "-m", "jnlu.predict", *words, f"output={lab.folder}/out.jsonl")
 
 
 def read(lab):

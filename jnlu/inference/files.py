@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,7 @@ from jnlu.errors import MissingColumn
 from jnlu.files import atomic
 from jnlu.inference.trained import TrainedModel
 from jnlu.reports.tables import no_formula
-from jnlu.tasks.kind import Kind
+from jnlu.tasks.kind import Answer, Kind
 
 Writer = Callable[[dict[str, Any]], object]
 
@@ -66,6 +67,23 @@ def _csv_writer(file: IO[str]) -> Writer:
     return write
 
 
+class _Answers(Sequence[Answer]):
+    """Kept by field, a class takes eight bytes a row. A mapping for each row would take two hundred."""
+
+    def __init__(self) -> None:
+        self.fields: dict[str, list[Any]] = defaultdict(list)
+
+    def append(self, answer: Answer) -> None:
+        for name in answer.keys() - {"probabilities", "truncated"}:
+            self.fields[name].append(answer[name])
+
+    def __len__(self) -> int:
+        return len(self.fields["prediction"])
+
+    def __getitem__(self, row: Any) -> Any:
+        return {name: values[row] for name, values in self.fields.items()}
+
+
 def predict_file(model: TrainedModel, kind: Kind, path: Path, named: Sequence[str], write: Writer) -> dict[str, Any]:
     """Returns the number of rows, of truncated and of labelled ones, and the scores on those."""
 
@@ -79,14 +97,14 @@ def predict_file(model: TrainedModel, kind: Kind, path: Path, named: Sequence[st
     # Read once beforehand: a fault in the last line mustn't come to light after an hour.
     has_label = np.fromiter((row["label"] is not None for row in rows()), bool)
     with_labels, truncated = has_label.any(), 0
-    answers, labels = [], []
+    answers, labels = _Answers(), []
     console = Console(stderr=True)
     answered = model.run(kind, rows())
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
         for row, answer in progress.track(answered, len(has_label), description="Predicting"):
             truncated += "truncated" in answer
             if row["label"] is not None:
-                answers.append({name: value for name, value in answer.items() if name != "probabilities"})
+                answers.append(answer)
                 labels.append(row["label"])
             write({name: value for name, value in row.items() if with_labels or name != "label"} | answer)
     scores = kind.scores(answers, labels) if labels else {}
