@@ -90,6 +90,9 @@ class RunFolder:
     def predictions(self, task: str, split: str) -> Path:
         return self.path / "predictions" / f"{task}-{split}.jsonl"
 
+    def pseudo_labels(self, stage: int) -> Path:
+        return self.path / "pseudo_labels" / f"stage-{stage}.jsonl"
+
     def read_config(self) -> dict[str, Any]:
         try:
             return yaml.load(self.config.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))

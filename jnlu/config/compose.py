@@ -30,6 +30,8 @@ PACKAGE = Path(__file__).parents[1]
 # A wheel has `conf/` and `experiments/` inside the package, and a checkout beside it.
 ROOT = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parent
 
+SIMULATED_LABELS = 10
+
 Tree = dict[str, Any]
 
 
@@ -73,6 +75,7 @@ class Composer:
         switches = check(Switches, {name: tree.pop(name) for name in Switches.model_fields if name in tree})
         self._complete_stages(tree)
         self._complete_tasks(tree)
+        _complete_self_training(tree)
         search = check(SearchSettings, search, "search") if search else None
         return Config(check(RunSettings, tree), search, hydra, switches)
 
@@ -167,6 +170,18 @@ class Composer:
         # Settings for a task that only other runs of the sweep use are checked too.
         tasks = {name: self.task(name, given.get(name)) for name in (*used, *given) if name not in (target, TARGET)}
         tree["tasks"] = {name: task for name, task in sorted(tasks.items()) if name in used}
+
+
+def _complete_self_training(tree: Tree) -> None:
+    if not any(stage.get("student") for stage in tree["curriculum"]["stages"]):
+        return
+    own = tree["self_training"] = tree.get("self_training") or {}
+    task = check(TaskSettings, tree["task"], "task")
+    if task.source.files and not (task.files.unlabelled or task.labels_per_class):
+        # A public data set has labels for all its rows, and can only stand in for one that doesn't.
+        tree["task"]["labels_per_class"] = SIMULATED_LABELS
+    if task.columns.text_pair and isinstance(own, dict) and own.get("rule", "mean") == "mean":
+        own.setdefault("views", "whole")
 
 
 def _plain(config: Any, resolve: bool = False) -> Any:

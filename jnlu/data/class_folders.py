@@ -12,16 +12,17 @@ from jnlu.errors import DataError
 NOT_A_ROW = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|(LICEN[CS]E|README|CHANGES)(\.\w+)?", re.IGNORECASE)
 
 
-def row_files(folder: Path) -> list[Path]:
-    found = (path.relative_to(folder) for path in folder.glob("*/**/*") if path.is_file())
+def row_files(folder: Path, classes: bool = True) -> list[Path]:
+    found = (path.relative_to(folder) for path in folder.glob("*/" * classes + "**/*") if path.is_file())
     files = sorted(path for path in found if not any(map(NOT_A_ROW.fullmatch, path.parts)))
     if not files:
-        raise DataError(f"{folder} should hold a folder for each class, with a text file for each row")
+        raise DataError(f"{folder} should hold {'a folder for each class, with ' * classes}a text file for each row")
     return files
 
 
-def read_class_folders(folder: Path, columns: Columns) -> Iterator[Record]:
-    for file in row_files(folder):
+def read_class_folders(folder: Path, columns: Columns, classes: bool = True) -> Iterator[Record]:
+    """Without `classes`, the files may lie anywhere in the folder, and have no labels."""
+    for file in row_files(folder, classes):
         text = decode((folder / file).read_bytes(), folder / file).replace("\r\n", "\n").strip()
-        values = {columns.text: text, columns.label: file.parts[0], columns.id or "id": file.as_posix()}
+        values = {columns.text: text, columns.label: file.parts[0] * classes, columns.id or "id": file.as_posix()}
         yield Record(str(folder / file), {fold(name): value for name, value in values.items()})

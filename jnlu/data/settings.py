@@ -38,6 +38,7 @@ class Files(Settings):
     dev: File | None = OFFICIAL
     test: File | None = OFFICIAL
     archive: File = OFFICIAL
+    unlabelled: File | None = None
 
 
 class SourceFile(Settings):
@@ -76,15 +77,16 @@ class Columns(Settings):
 
 
 class HeldOut(Settings):
-    dev: Share = 0.1
-    test: Share = 0.0
+    #: A share of the rows, or a number of rows for each class.
+    dev: Share | Count = 0.1
+    test: Share | Count = 0.0
     #: For cross-validation: dev is then number `fold` of this many equal parts.
     folds: Annotated[int, Field(ge=2)] | None = None
     fold: Annotated[int, Field(ge=0)] = 0
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if self.dev + self.test >= 1:
+        if self.dev % 1 + self.test % 1 >= 1:
             raise ValueError("dev and test together must be below 1")
         if self.fold >= (self.folds or 1):
             raise ValueError(f"fold={self.fold} must be below folds, which is {self.folds or 'not set'}")
@@ -110,6 +112,9 @@ class TaskSettings(Settings):
     #: What is read of a longer text. The default is its head.
     long: Literal["head", "head_tail", "windows"] | None = None
     limit: Count | None = None
+    #: The other training rows have their labels hidden, and serve as unlabelled rows.
+    labels_per_class: Count | None = None
+    unlabelled_limit: Count | None = None
     #: Keep only this share of train and dev, from the top of the file.
     first: Fraction = 1.0
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
@@ -118,6 +123,8 @@ class TaskSettings(Settings):
     def _nothing_is_ignored(self) -> Self:
         if self.files.archive != OFFICIAL and "archive" not in self.source.files:
             raise ValueError(f"files.archive is set, but {self.name} doesn't come as an archive. Set files.train")
+        if self.labels_per_class and self.files.unlabelled:
+            raise ValueError("unlabelled rows come from files.unlabelled or from labels_per_class, not from both")
         dev_is_cut = self.file_for("dev") in ("train", "archive") and not self.columns.split
         has_own_splits = "dev" in self.source.files or self.columns.split
         if (self.held_out.folds and not dev_is_cut) or (has_own_splits and self.held_out != HeldOut()):

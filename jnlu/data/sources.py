@@ -26,7 +26,7 @@ def locate(task: TaskSettings, part: str) -> DataFile:
     """The file that `task.files.<part>` stands for."""
     given = getattr(task.files, part)
     if given != OFFICIAL:
-        return _own(hub_file(given) if given.startswith(HUB) else Path(given))
+        return _own(hub_file(given) if given.startswith(HUB) else Path(given), classes=part != "unlabelled")
     file = task.source.files[part]  # type: ignore[index]
     relative = Path(task.source.folder, file.path)
     downloads = cache_root() / "data" / relative
@@ -47,10 +47,10 @@ def locate(task: TaskSettings, part: str) -> DataFile:
     return DataFile(path, found)
 
 
-def _own(path: Path) -> DataFile:
+def _own(path: Path, classes: bool) -> DataFile:
     try:
         if path.is_dir():
-            return DataFile(path, digest([(file.as_posix(), sha256(path / file)) for file in row_files(path)]))
+            return DataFile(path, digest([(file.as_posix(), sha256(path / file)) for file in row_files(path, classes)]))
         return DataFile(path, sha256(path))
     except OSError as error:
         raise DataError(f"Can't read {error.filename}: {error.strerror}") from error

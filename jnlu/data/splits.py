@@ -16,15 +16,19 @@ def assign_splits(keys: Sequence[int], strata: Sequence[object], held_out: HeldO
     split_of: dict[int, str] = {}
     for row in np.argsort(keys, kind="stable"):
         key, stratum = keys[row], strata[row]
-        test = round(held_out.test * sizes[stratum])
+        test = _count(held_out.test, sizes[stratum])
         if held_out.folds:
             # Strata begin at different folds, so that many small ones don't all fill the first.
             is_dev = (taken[stratum] + turns[stratum]) % held_out.folds == held_out.fold
         else:
-            is_dev = taken[stratum] < test + round(held_out.dev * sizes[stratum])
+            is_dev = taken[stratum] < test + _count(held_out.dev, sizes[stratum])
         split_of.setdefault(key, "test" if taken[stratum] < test else "dev" if is_dev else "train")
         taken[stratum] += 1
     return [split_of[key] for key in keys]
+
+
+def _count(wanted: float, size: int) -> int:
+    return round(wanted * size if wanted < 1 else wanted)
 
 
 def sample(keys: np.ndarray, size: int) -> np.ndarray:

@@ -3,7 +3,7 @@
 import csv
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -12,25 +12,13 @@ import numpy as np
 from rich.console import Console
 from rich.progress import Progress
 
-from jnlu.data.records import Record, fold, requiring
-from jnlu.data.tables import read_plain
-from jnlu.errors import MissingColumn
+from jnlu.data.records import fold
 from jnlu.files import atomic
 from jnlu.inference.trained import TrainedModel
 from jnlu.reports.tables import no_formula
 from jnlu.tasks.kind import Answer, Kind
 
 Writer = Callable[[dict[str, Any]], object]
-
-
-def read_input(path: Path, kind: Kind, named: Sequence[str]) -> Iterable[Record]:
-    """A file as the task's own, or plain text. It must have the columns that the user has `named`."""
-    try:
-        return requiring(kind.records(path, kind.task.columns, label_optional=True), named)
-    except MissingColumn:
-        if named or path.suffix.lower() not in ("", ".txt"):
-            raise
-    return read_plain(path, list(kind.task.columns.inputs.values()), tabs=True)
 
 
 @contextmanager
@@ -88,7 +76,7 @@ def predict_file(model: TrainedModel, kind: Kind, path: Path, named: Sequence[st
     """Returns the number of rows, of truncated and of labelled ones, and the scores on those."""
 
     def rows() -> Iterator[dict[str, Any]]:
-        for number, record in enumerate(read_input(path, kind, named)):
+        for number, record in enumerate(kind.inputs(path, named)):
             if kind.skips(record):
                 # The model has no such class, so the row gets an answer and no score.
                 record.values[fold(kind.task.columns.label)] = None

@@ -1,11 +1,14 @@
 """What a run starts from, so that it is never continued on something else."""
 
+from pathlib import Path
 from typing import Any
 
 from jnlu.errors import ResumeError
+from jnlu.files import sha256
 from jnlu.model.pretrained import Pretrained
 from jnlu.settings import flatten
 from jnlu.training.plan import Plan
+from jnlu.training.stage_settings import SUDACHI
 
 # These don't change the result. Files and the model may move, since their content is compared.
 FREE = ("logger.", "cache.", "trainer.checkpoint_minutes", "model.name", "model.revision")
@@ -16,6 +19,8 @@ def describe_inputs(plan: Plan, pretrained: Pretrained) -> dict[str, Any]:
     inputs = {key: value for key, value in settings.items() if not key.startswith(FREE) and ".files." not in key}
     for task, files in plan.checksums().items():
         inputs |= {f"the checksum of {task}'s {part} file": checksum for part, checksum in files.items()}
+    if (synonyms := inputs.pop("augment.synonyms")) != SUDACHI:
+        inputs["the checksum of the synonyms"] = sha256(Path(synonyms))
     return inputs | {"the model's revision": pretrained.revision}
 
 

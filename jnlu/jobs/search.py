@@ -28,6 +28,7 @@ from jnlu.reports.tables import Table
 from jnlu.settings import Settings
 from jnlu.study import open_study
 from jnlu.terminal import say, show_table
+from jnlu.training.settings import RunSettings
 
 DEFAULT_TRIALS = 20
 # More at a time would leave the sampler too few results to learn from.
@@ -81,6 +82,14 @@ def _grid(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
     except ValueError:
         raise ConfigError("search=grid needs lists of values or ranges, not intervals") from None
     return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
+
+
+def _stages_before(key: str, settings: RunSettings) -> int:
+    """How many stages a setting leaves as they are."""
+    stages = settings.curriculum.stages
+    if key.startswith("self_training."):
+        return [stage.student for stage in stages].index(True)
+    return int(match[1]) % len(stages) if (match := re.match(r"curriculum\.stages\.(-?\d+)\.", key)) else 0
 
 
 def plan_search(composer: Composer, fixed: list[Override], given: list[Override], config: Config) -> SearchRecord:
@@ -179,8 +188,7 @@ class Search:
             # Stages before the first that the space reaches are the same in all trials, and only those are cached.
             job = self._job(_overrides(trial.params))
             stages = len(job.plan.stages)
-            reached = (re.match(r"curriculum\.stages\.(-?\d+)\.", key) for key in self.space)
-            shared = min(int(match[1]) % stages if match else 0 for match in reached)
+            shared = min(stages - 1, *(_stages_before(key, job.plan.settings) for key in self.space))
             if self.settings.name == "grid":
                 # A grid's points recur in the other searches of a sweep.
                 shared = stages - 1
@@ -230,7 +238,7 @@ class Search:
         source = self._path(trial)
         if not self.best.job.exists() or self.best.read_job()["from_trial"] != trial.number:
             rmtree(self.best.path, ignore_errors=True)
-            for file in source.checkpoints.glob("stage-*"):
+            for file in source.checkpoints.glob("*-*.*"):
                 link(file, self.best.checkpoints / file.name)
             job = self._job(_overrides(trial.params))
             job.create(self.best.path, sweep=self.sweep, searched=self.settings.model_dump(), from_trial=trial.number)

@@ -26,7 +26,7 @@ from jnlu.training.plan import Plan, make_plan
 # A search is repeated for each of their values: the easiest dev rows or the luckiest seed is no finding.
 NEVER_SEARCHED = re.compile(
     r"seed|task|task\.limit|experiments|search(\..*)?|data\.(overlap|protect)|trainer\.max_scored_rows"
-    r"|(task|tasks\.[^.]+)\.(first|metric|skip_labels|files\..*|held_out\..*|columns\.label)"
+    r"|(task|tasks\.[^.]+)\.(first|labels_per_class|metric|skip_labels|files\..*|held_out\..*|columns\.label)"
 )
 
 

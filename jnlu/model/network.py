@@ -59,6 +59,10 @@ class Network(nn.Module):
         self.heads[task] = head
         self.models.append(model.to(self.hardware.device))
 
+    def forget(self) -> None:
+        """The next head comes with the pretrained encoder."""
+        self.heads, self.models = {}, nn.ModuleList()
+
     def forward(self, task: str, examples: Examples) -> Tensor:
         """Logits in fp32: a row for each sequence, or for each token that the head reads. The caller sets autocast."""
         model, head, tokens, device = self.model(task), self.heads[task], examples.tokens, self.hardware.device

@@ -18,6 +18,7 @@ from jnlu.reports.matrices import leaderboard, task_matrices
 from jnlu.reports.mistakes import confusion_table, label_changes, overlap_table, worst_rows
 from jnlu.reports.ranking import rankings
 from jnlu.reports.runs import Found, Run, find_runs
+from jnlu.reports.students import class_tables, students_table
 from jnlu.reports.tables import Table
 from jnlu.terminal import format_value, show_table
 
@@ -36,6 +37,7 @@ class Report:
         self.matrices = task_matrices(self.groups)
         self.leaderboard = leaderboard(self.groups)
         self.rankings = rankings(self.lines)
+        self.students = students_table((group.label, [run.metrics for run in group.runs]) for group in self.groups)
         self.overlap = overlap_table(self.lines)
         left_out = [[f"{path.parent.name}/{path.name}", state, reason] for path, state, reason in found.left_out]
         self.left_out = Table("Runs that are left out", ["run", "state", "reason"], left_out)
@@ -54,7 +56,8 @@ class Report:
         lines: list[Line] = [line for line in self.lines if line.group is group]
         return {
             "group": group,
-            "figures": [figures.curves(group), *figures.balance(group)],
+            "figures": [figures.curves(group), *figures.balance(group), *figures.precision_and_coverage(group)],
+            "classes": class_tables([run.metrics for run in group.runs]),
             "all_scores": _all_scores(group),
             "confusions": [table for line in lines if (table := confusion_table(group, line.split))],
             # Dev where there is one, so that reading the page tunes nothing to test.
@@ -70,7 +73,7 @@ class Report:
     def write(self, folder: Path) -> None:
         tables = [
             table.without_empty_columns()
-            for table in (self.scores, *self.rankings, self.leaderboard, *self.matrices, self.overlap)
+            for table in (self.scores, *self.rankings, self.students, self.leaderboard, *self.matrices, self.overlap)
             if table.rows
         ]
         left_out = [self.left_out] * bool(self.left_out.rows)
@@ -96,7 +99,13 @@ class Report:
             write_text(folder / "figures" / f"{number:02}-{name}.svg", figure.text)
 
     def show(self) -> None:
-        for table in (self.scores.without_empty_columns(), *self.rankings, self.leaderboard, self.left_out):
+        for table in (
+            self.scores.without_empty_columns(),
+            *self.rankings,
+            self.students,
+            self.leaderboard,
+            self.left_out,
+        ):
             if table.rows:
                 show_table(table.header, table.rows, table.title)
 

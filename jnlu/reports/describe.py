@@ -17,6 +17,8 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
     names = {group: flat.pop(f"{group}.name") for group in NAMED}
     stages = [flat.pop(f"curriculum.stages.{n}.tasks") for n in range(len(config["curriculum"]["stages"]))]
     curriculum = curriculum_name(stages, target)
+    if config["self_training"]:
+        curriculum = "self_training" + f" in {curriculum}" * (curriculum != f"{target}_first")
     if len(stages) == 1 and (matched := flat.pop("curriculum.stages.0.steps_of")):
         curriculum += f"{AS_LONG_AS}{' → '.join(matched)}"
     return names | {"curriculum": curriculum} | flat

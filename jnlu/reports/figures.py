@@ -96,6 +96,28 @@ def balance(group: Group) -> Iterator[Svg]:
             yield _svg(f"{group.task} {group.label} {field}", figure)
 
 
+def precision_and_coverage(group: Group) -> Iterator[Svg]:
+    """Of the first seed's pseudo-labels, as the threshold moves. It takes hidden labels."""
+    for number, stage in enumerate(group.first.metrics["stages"], 1):
+        taught = stage.get("pseudo_labels", {})
+        if points := [point for point in taught.get("by_threshold", ()) if point["precision"] is not None]:
+            figure = Figure((4.5, 2.6), layout="constrained")
+            panel = figure.subplots()
+            coverage = [point["documents"] / taught["unlabelled"] for point in points]
+            panel.plot(coverage, [point["precision"] for point in points], ".-", label="by threshold")
+            for point, covered in zip(points, coverage, strict=True):
+                if point["threshold"] in (0.5, 0.9, 0.99):
+                    panel.annotate(
+                        str(point["threshold"]), (covered, point["precision"]), (3, 3), textcoords="offset points"
+                    )
+            if taught["precision"] is not None:
+                panel.plot(taught["documents"] / taught["unlabelled"], taught["precision"], "*", label="taken")
+            panel.set(xlabel="share of the unlabelled documents", ylabel="precision", xlim=(0, 1.05))
+            panel.set_title(f"pseudo-labels of stage {number}, seed {group.first.seed}", loc="left")
+            panel.legend(frameon=False)
+            yield _svg(f"{group.task} {group.label} stage {number} pseudo-labels", figure)
+
+
 def heat_map(table: Table) -> Svg:
     """Each cell has its score. Its colour is the difference from the first row, since tasks have unlike scales."""
     scores = np.array([row[1:] for row in table.rows], dtype=float)

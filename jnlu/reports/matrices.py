@@ -1,5 +1,6 @@
 """Which task helps which: first stage × target, and tasks trained together × scored task."""
 
+import re
 from collections import defaultdict
 from statistics import fmean
 
@@ -14,7 +15,9 @@ SHOWN_AS = {"pearson_spearman": ["pearson", "spearman"], "f1": ["exact_match", "
 def task_matrices(groups: list[Group]) -> list[Table]:
     """Mean dev scores. Groups that differ in more than their plan go into separate tables."""
     cells: dict[tuple[str, str], dict[tuple[str, str], float]] = defaultdict(dict)
-    for group in (group for group in groups if AS_LONG_AS not in group.settings["curriculum"]):
+    for group in (
+        group for group in groups if not re.search(f"{AS_LONG_AS}|^self_training", group.settings["curriculum"])
+    ):
         rest = label_of({key: value for key, value in group.own.items() if key != "curriculum"})
         *earlier, last = (stage["tasks"] for stage in group.first.metrics["stages"])
         for task, score in _dev_scores(group).items():

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class Classification(Kind):
     metric_names = ("accuracy", "macro_f1", "mcc")
-    takes = ("class_weights", "long", "columns.text_pair")
+    takes = ("class_weights", "long", "columns.text_pair", "augment", "pseudo_labels")
 
     def __init__(self, task: TaskSettings) -> None:
         super().__init__(task)
@@ -64,18 +64,26 @@ class Classification(Kind):
         return sequence_head(self.labels, "single_label_classification")
 
     def losses(self, logits: Tensor, examples: Examples) -> Tensor:
-        losses = cross_entropy(pooled(logits, examples.counts), examples.by_row["class"])
+        targets = examples.by_row.get("soft", examples.by_row["class"])
+        losses = cross_entropy(self.class_logits(logits, examples), targets)
         return losses * beside(logits, self.loss_weights(examples))
 
     def loss_weights(self, examples: Examples) -> np.ndarray:
         return np.array(self.state["class_weights"], float)[examples.by_row["class"]]
 
     def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]:
-        logits = pooled(logits, examples.counts)
+        logits = self.class_logits(logits, examples)
         return [
             {"prediction": self.labels[choice], "probabilities": dict(zip(self.labels, row, strict=True))}
             for choice, row in zip(logits.argmax(-1).tolist(), probabilities(logits), strict=True)
         ]
+
+    def class_logits(self, logits: Tensor, examples: Examples) -> Tensor:
+        return pooled(logits, examples.counts)
+
+    def with_soft_targets(self, examples: Examples, probabilities: np.ndarray | None) -> Examples:
+        own = np.eye(len(self.labels))[examples.by_row["class"]] if probabilities is None else probabilities
+        return examples.adding({"soft": own.astype(np.float32)})
 
     def summarise(self, labels: Sequence[str]) -> str:
         counts = Counter(labels)

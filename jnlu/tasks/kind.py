@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from jnlu.data.overlap import row_key
-from jnlu.data.records import Record, fold
+from jnlu.data.records import Record, fold, requiring
 from jnlu.data.settings import Columns, TaskSettings
-from jnlu.data.tables import read_table
-from jnlu.errors import ConfigError, suggest
+from jnlu.data.tables import read_plain, read_table
+from jnlu.errors import ConfigError, MissingColumn, suggest
 from jnlu.files import sha256
 from jnlu.metrics import METRICS
 from jnlu.model.head import Head
@@ -37,6 +37,7 @@ class Kind(ABC):
     #: The first is the default for `task.metric`.
     metric_names: ClassVar[tuple[str, ...]]
     #: Those of the settings in `OPTIONAL` that it uses. It refuses the others, and so ignores none.
+    #: "augment" says that a row's label survives changes to its text, and "pseudo_labels" that it has classes.
     takes: ClassVar[tuple[str, ...]] = ()
     OPTIONAL = ("class_weights", "long", "columns.text_pair", "columns.choices")
 
@@ -58,6 +59,15 @@ class Kind(ABC):
     @classmethod
     def records(cls, path: Path, columns: Columns, label_optional: bool) -> Iterable[Record]:
         return read_table(path, [*columns.inputs.values(), *[columns.label] * (not label_optional)], columns.names)
+
+    def inputs(self, path: Path, named: Sequence[str] = ()) -> Iterable[Record]:
+        """A file as the task's own, or plain text. It needs no labels, but the columns that the user has `named`."""
+        try:
+            return requiring(self.records(path, self.task.columns, label_optional=True), named)
+        except MissingColumn:
+            if named or path.suffix.lower() not in ("", ".txt"):
+                raise
+        return read_plain(path, list(self.task.columns.inputs.values()), tabs=True)
 
     def skips(self, record: Record) -> bool:
         label = record.get(self.task.columns.label) if self.task.skip_labels else None
@@ -131,6 +141,16 @@ class Kind(ABC):
     def as_array(self, labels: Sequence[Any]) -> np.ndarray:
         """Labels or predictions, as its metrics take them."""
         return np.fromiter(labels, object)
+
+    # For a kind that takes "pseudo_labels".
+
+    def class_logits(self, logits: Tensor, examples: Examples) -> Tensor:
+        """For each row, in the order of `task.labels`."""
+        raise NotImplementedError
+
+    def with_soft_targets(self, examples: Examples, probabilities: np.ndarray | None) -> Examples:
+        """Rows that learn these probabilities, or with None, their own labels in the same form."""
+        raise NotImplementedError
 
     # For the cache, the audit and the export.
 

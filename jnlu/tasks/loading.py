@@ -33,9 +33,9 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
     kind = make_kind(settings)
     parts = {split: part for split in splits if (part := settings.file_for(split))}
     files = {part: locate(settings, part) for part in dict.fromkeys(parts.values())}
-    loaded = {}
+    loaded, as_read = {}, settings.model_dump_json(exclude={"limit", "first", "labels_per_class", "unlabelled_limit"})
     for split, part in parts.items():
-        rows = _read(settings.model_dump_json(exclude={"limit", "first"}), part, files[part]).get(split)
+        rows = _read(as_read, part, files[part]).get(split)
         if rows and split != "test":
             rows = rows.select(np.arange(int(len(rows) * settings.first + 1e-9)), "first")
         if rows:
@@ -45,7 +45,10 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
                 part != split != "train"
             )
             raise DataError(f"{files[part].path} gives no {split} rows for {settings.name}.{advice}")
-    return Task(kind, loaded, files)
+    if not (settings.files.unlabelled and "train" in splits):
+        return Task(kind, loaded, files)
+    files["unlabelled"] = locate(settings, "unlabelled")
+    return Task(kind, loaded, files, _read(as_read, "unlabelled", files["unlabelled"])["unlabelled"])
 
 
 # The jobs of a sweep read the same files again and again. The settings come as JSON, which can be hashed.
@@ -60,6 +63,11 @@ def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
     """The splits that a file holds, or is cut into."""
     task = TaskSettings.model_validate_json(settings)
     kind = make_kind(task)
+    if part == "unlabelled":
+        records = (
+            read_class_folders(file.path, task.columns, classes=False) if file.path.is_dir() else kind.inputs(file.path)
+        )
+        return {part: _split(kind, part, records)}
     if part == "archive":
         articles = read_livedoor(file.path, drop_boilerplate=task.boilerplate == "drop")
         with_text = [record for record in articles if record.get(task.columns.text)]
@@ -115,13 +123,13 @@ def _split(kind: Kind, name: str, records: Iterable[Record], **skipped: int) -> 
         if kind.skips(record):
             counts["label"] += 1
             continue
-        rows.append(kind.row(record, number, label_optional=name == "test"))
+        rows.append(kind.row(record, number, label_optional=name in ("test", "unlabelled")))
         if name == "train" and (column := kind.task.columns.difficulty):
             rows[-1]["difficulty"] = record.number(column)
         if rows[-1]["label"] is None:
             unlabelled = unlabelled or record
     task = kind.task
-    if unlabelled and any(row["label"] is not None for row in rows):
+    if name == "test" and unlabelled and any(row["label"] is not None for row in rows):
         raise unlabelled.error(f"'{task.columns.label}' is missing, though other rows have it")
     known = {*task.labels, *task.aliases.values()}
     if name == "train" and not counts["label"] and not known.issuperset(task.skip_labels):

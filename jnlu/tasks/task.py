@@ -40,6 +40,12 @@ class Task:
     splits: dict[str, Split]
     #: By the key of `task.files`.
     files: dict[str, DataFile]
+    #: For self-training. A label that such a row has is hidden from training.
+    unlabelled: Split | None = None
+
+    @property
+    def training_keys(self) -> np.ndarray:
+        return np.concatenate([self.splits["train"].keys, *([self.unlabelled.keys] if self.unlabelled else [])])
 
     @property
     def settings(self) -> TaskSettings:

@@ -32,7 +32,7 @@ def pooled(logits: Tensor, counts: np.ndarray) -> Tensor:
 
 
 def cross_entropy(logits: Tensor, targets: np.ndarray) -> Tensor:
-    """For each row. A target of -1 gives 0."""
+    """For each row. A target is a class, of which -1 gives 0, or a row of probabilities."""
     from torch.nn import functional
 
     return functional.cross_entropy(logits, beside(logits, targets), reduction="none", ignore_index=-1)

@@ -2,6 +2,8 @@ from typing import Literal
 
 from jnlu.settings import Settings
 
+View = Literal["odd_even", "front_back", "parts", "whole"]
+
 
 class TokenizerSettings(Settings):
     #: MeCab's dictionary, for a model whose files don't name it.

@@ -1,7 +1,16 @@
 """Words and spans of raw text."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
+
+
+class Word(NamedTuple):
+    #: What stands between it and the word before.
+    space: str
+    surface: str
+    #: UniDic's part of speech, in two levels.
+    part: tuple[str, str]
+    lemma: str
 
 
 @cache
@@ -16,6 +25,14 @@ def _tagger() -> Any:
 def words(text: str) -> list[str]:
     """MeCab's, without the spaces between them."""
     return _tagger().parse(text.replace("\0", " ")).split()
+
+
+def analyse(text: str) -> list[Word]:
+    # A word that the dictionary lacks has no lemma.
+    return [
+        Word(node.white_space, node.surface, node.feature[:2], (*node.feature[7:8], node.surface)[0])
+        for node in _tagger()(text.replace("\0", " "))
+    ]
 
 
 def word_starts(text: str) -> list[int]:

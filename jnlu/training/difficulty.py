@@ -1,6 +1,7 @@
 """How hard each training row is, for a row curriculum."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 
 from jnlu.files import derive_seed, digest
 from jnlu.model.network import Network
+from jnlu.tasks.kind import Rows
 from jnlu.terminal import say
 from jnlu.text.words import words
 from jnlu.training.fit import StageFit
@@ -21,35 +23,40 @@ from jnlu.training.stage_settings import BalanceSettings, SamplerSettings
 from jnlu.training.store import Checkpoints, Readings
 
 
-def difficulty(session: Session, stage: Stage, task: str, readings: Readings) -> np.ndarray | None:
+def difficulty(session: Session, stage: Stage, own: TrainingSet, rows: Rows, readings: Readings) -> np.ndarray | None:
     """None leaves the task's rows in random order."""
-    own = session.plan.tasks[task]
-    rows = own.splits["train"].rows
+    columns = own.kind.task.columns
+
+    def inputs() -> Iterator[dict[str, str]]:
+        each = zip(*(rows[name][:] for name in columns.inputs), strict=True)
+        return (dict(zip(columns.inputs, texts, strict=True)) for texts in each)
+
     match stage.sampler.order.by:
         case "length":
-            return session.examples[task]["train"].sizes
+            return own.examples.sizes
         case "rarity":
-            return rarity(list(map("\n".join, zip(*(rows[n][:] for n in own.settings.columns.inputs), strict=True))))
-        case "column" if own.settings.columns.difficulty:
+            return rarity(["\n".join(row.values()) for row in inputs()])
+        case "column" if columns.difficulty:
             return np.array(rows["difficulty"][:])
         case "cross_review":
-            return cross_review(session, stage, task, readings)
+            return cross_review(session, stage, own, np.array([own.kind.key(row) for row in inputs()]), readings)
     return None
 
 
 def rarity(texts: list[str]) -> np.ndarray:
     """The mean surprisal of each text's words. Their sum would measure length again."""
     counts = Counter(word for text in texts for word in words(text))
-    surprisal = {word: log(counts.total() / count) for word, count in counts.items()} if counts else {}
+    total = counts.total()
+    surprisal = {word: log(total / count) for word, count in counts.items()}
     return np.array([fmean([surprisal[word] for word in words(text)] or [0]) for text in texts])
 
 
-def cross_review(session: Session, stage: Stage, task: str, readings: Readings) -> np.ndarray:
+def cross_review(session: Session, stage: Stage, own: TrainingSet, keys: np.ndarray, readings: Readings) -> np.ndarray:
     """After Xu et al. (2020): a model is trained on each shard, and a row's mean loss under the others is its score."""
-    shards, own = stage.sampler.order.shards, session.plan.tasks[task]
+    shards, task = stage.sampler.order.shards, own.kind.task.name
     # Equal rows share a shard, so that no reviewer has seen a row that it scores.
-    shard_of = np.unique(own.splits["train"].keys, return_inverse=True)[1] % shards
-    examples, total = session.examples[task]["train"], np.zeros(len(shard_of))
+    shard_of = np.unique(keys, return_inverse=True)[1] % shards
+    examples, total = own.examples, np.zeros(len(shard_of))
     for shard in range(shards):
         inside, outside = np.flatnonzero(shard_of == shard), np.flatnonzero(shard_of != shard)
         reviewer = _reviewer(session, stage, task, inside, derive_seed(stage.seed, task, shard))
@@ -80,7 +87,7 @@ class _Review(StageFit):
     def losses(self, scored: TrainingSet, which: str) -> np.ndarray:
         session, (task,), kind = self.session, self.stage.rows, scored.kind
         say(f"Cross review of {task}: model {which}.")
-        session.add_heads(self.stage)
+        session.begin(self.stage)
         self.run()
         losses = session.network.infer(
             task, scored.examples, lambda logits, batch, _: kind.losses(logits, batch).tolist(), session.ranks

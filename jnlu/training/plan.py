@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from jnlu.data.overlap import occurs_in
 from jnlu.data.settings import SCORED_SPLITS
-from jnlu.data.splits import sample
-from jnlu.errors import ConfigError, DataError
 from jnlu.files import digest
 from jnlu.tasks.loading import load_task
 from jnlu.tasks.task import Task
 from jnlu.terminal import say, show_table
+from jnlu.training.checks import check_stages
+from jnlu.training.guard import guard
 from jnlu.training.settings import RunSettings
 from jnlu.training.stage import Stage, make_stages
 
@@ -47,12 +48,18 @@ class Plan:
         return self.settings.task.name
 
     def dropped(self, task: str) -> int:
-        skipped = self.tasks[task].splits["train"].skipped
-        return skipped.get("overlap", 0) + skipped.get("drop_others", 0)
+        own = self.tasks[task]
+        skipped = Counter(own.splits["train"].skipped) + Counter(own.unlabelled.skipped if own.unlabelled else {})
+        return skipped["overlap"] + skipped["drop_others"]
+
+    @property
+    def guarded_keys(self) -> list[np.ndarray]:
+        """Those that no row made along the way may have."""
+        return _protected_keys(self.settings, self.unguarded) if self.settings.data.overlap == "drop" else []
 
     def in_training_data(self, task: str, split: str) -> np.ndarray:
         """For each row, whether a training file of the plan has it."""
-        files = (self.unguarded[name].splits["train"].keys for name in self.tasks)
+        files = (self.unguarded[name].training_keys for name in self.tasks)
         return occurs_in(self.tasks[task].splits[split].keys, files)
 
     def scored(self, task: str, split: str, stage: Stage) -> np.ndarray:
@@ -77,7 +84,8 @@ class Plan:
         for stage in self.stages:
             tasks = [self.tasks[name] for name in stage.rows]
             rows = [digest(task.settings.model_dump(), task.splits["train"].keys) for task in tasks]
-            previous = digest(previous, self.recipe(stage), rows)
+            student = stage.student and self.settings.model_dump(include={"self_training"})
+            previous = digest(previous, self.recipe(stage), rows, student)
             names += [previous, *(digest(previous, number) for number in range(stage.reviewers))]
         return names
 
@@ -94,56 +102,19 @@ def make_plan(settings: RunSettings) -> Plan:
     # With the kinds and labels that were inferred.
     others = {name: unguarded[name].settings for name in settings.tasks}
     settings = settings.model_copy(update={"task": unguarded[target].settings, "tasks": others})
-    protected = [
-        rows.keys for name in settings.protected for split, rows in unguarded[name].splits.items() if split != "train"
-    ]
-    leaks = {name: occurs_in(unguarded[name].splits["train"].keys, protected) for name in trained}
-    tasks = {name: _guard(unguarded[name], leaks[name], settings) for name in trained}
-    overlapping = {name: int(leak.sum()) for name, leak in leaks.items()}
+    protected = _protected_keys(settings, unguarded)
+    tasks = {name: guard(unguarded[name], protected, settings) for name in trained}
+    overlapping = {name: int(occurs_in(unguarded[name].training_keys, protected).sum()) for name in trained}
     # Those that only lend a stage their length.
     counted = {name for own in settings.curriculum.stages for other in own.matched for name in other.task_names(target)}
-    loaded = {name: load_task(all_settings[name]) for name in counted - set(trained)}
-    guarded = {name: _guard(t, occurs_in(t.splits["train"].keys, protected), settings) for name, t in loaded.items()}
-    stages = make_stages(settings, tasks | guarded)
-    _check_order(stages, tasks)
+    lenders = {name: guard(load_task(all_settings[name]), protected, settings) for name in counted - set(trained)}
+    stages = make_stages(settings, tasks | lenders)
+    check_stages(settings, stages, tasks)
     return Plan(settings, stages, tasks, unguarded, overlapping)
 
 
-def _guard(task: Task, leaks: np.ndarray, settings: RunSettings) -> Task:
-    train = task.splits["train"]
-    if settings.data.overlap == "drop":
-        train = train.select(np.flatnonzero(~leaks), "overlap")
-    elif settings.data.overlap == "drop_others":
-        others = np.flatnonzero(~leaks)
-        if len(others) < leaks.sum():
-            raise ConfigError(f"data.overlap=drop_others: most of {task.settings.name} overlaps, so too few rows don't")
-        # By other bits of the key than `limit` goes by.
-        dropped = others[sample(train.keys[others] >> 16, leaks.sum())]
-        train = train.select(np.setdiff1d(np.arange(len(train)), dropped), "drop_others")
-    if not train:
-        raise DataError(
-            f"Every training row of {task.settings.name} is also a dev or test row of {', '.join(settings.protected)}. "
-            "If one file stands for two splits, remove one of them, as in task.files.test=null."
-        )
-    train = train.select(sample(train.keys, task.settings.limit or len(train)), "limit")
-    task.kind.fit(train.labels)
-    cap = settings.trainer.max_scored_rows
-    scored = {
-        split: rows.select(np.arange(len(rows))[:cap], "max_scored_rows")
-        for split, rows in task.splits.items()
-        if split != "train"
-    }
-    return replace(task, splits={"train": train, **scored})
-
-
-def _check_order(stages: list[Stage], tasks: dict[str, Task]) -> None:
-    by_column = {task for stage in stages if stage.sampler.order.by == "column" for task in stage.rows}
-    if by_column and not any(tasks[name].settings.columns.difficulty for name in by_column):
-        raise ConfigError(f"sampler.order.by=column needs its column: tasks.{min(by_column)}.columns.difficulty=<name>")
-    for stage in (stage for stage in stages if stage.reviewers):
-        for name in stage.rows:
-            if len(np.unique(tasks[name].splits["train"].keys)) < stage.sampler.order.shards:
-                raise ConfigError(f"{name} has fewer different rows than sampler.order.shards")
+def _protected_keys(settings: RunSettings, tasks: dict[str, Task]) -> list[np.ndarray]:
+    return [rows.keys for name in settings.protected for split, rows in tasks[name].splits.items() if split != "train"]
 
 
 def show_plan(plan: Plan) -> None:
@@ -158,4 +129,9 @@ def show_plan(plan: Plan) -> None:
     if leaks := sum(plan.overlapping.values()):
         fate = "dropped" if settings.data.overlap == "drop" else f"KEPT (data.overlap={settings.data.overlap})"
         say(f"{leaks:,} training rows equal a dev or test row of {', '.join(settings.protected)}, and are {fate}.")
+    task = plan.tasks[plan.target]
+    if task.unlabelled and settings.self_training:
+        hidden = task.splits["train"].skipped.get("hidden")
+        origin = f" Of the training file's rows, {hidden:,} have their labels hidden." if hidden else ""
+        say(f"A student adds rows and steps to these, from {len(task.unlabelled):,} unlabelled texts.{origin}")
     say()

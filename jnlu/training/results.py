@@ -17,6 +17,7 @@ from jnlu.errors import SetupError
 from jnlu.files import write_json, write_jsonl, write_text
 from jnlu.folders import FORMAT, RunFolder
 from jnlu.model.export import export
+from jnlu.reports.students import students_table
 from jnlu.terminal import say, show_table
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.model_card import model_card
@@ -43,6 +44,8 @@ def write_results(
     def write() -> None:
         for task, split in splits:
             write_jsonl(folder.predictions(task, split), _predictions(evaluation, task, split))
+        for number, taught in session.taught.items():
+            write_jsonl(folder.pseudo_labels(number), taught.lines())
         metrics = _metrics(session, records, scores, searched)
         _export(session, folder.model)
         write_text(folder.model / "README.md", model_card(plan, metrics))
@@ -68,7 +71,7 @@ def _predictions(evaluation: Evaluation, task: str, split: str) -> Iterator[dict
 
 
 def _export(session: Session, folder: Path) -> None:
-    kinds = {name: task.kind for name, task in session.plan.tasks.items()}
+    kinds = {name: task.kind for name, task in session.plan.tasks.items() if name in session.network.heads}
     descriptions = {
         # Where the user's files lie is nothing that a shared model should tell.
         name: {"settings": kind.task.model_dump(exclude={"files"}), "state": kind.state}
@@ -92,6 +95,9 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
             rows[name][split] = {"rows": len(own), **faults, "skipped": own.skipped}
             if split in scores.get(name, ()):
                 rows[name][split]["scored"] = int(plan.scored(name, split, plan.stages[-1]).sum())
+        if task.unlabelled is not None:
+            rows[name]["unlabelled"] = {"rows": len(task.unlabelled), "skipped": task.unlabelled.skipped}
+    calibrated = bool(session.taught and settings.self_training and settings.self_training.calibrate)
     metrics = {
         "format": FORMAT,
         "task": plan.target,
@@ -99,13 +105,14 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
         "seed": settings.seed,
         "main_metric": {name: task.kind.metric for name, task in plan.tasks.items()},
         "scores": scores,
-        "dev_chose": ["epoch"] * settings.trainer.dev_chooses + ["trial"] * searched,
+        "dev_chose": ["epoch"] * settings.trainer.dev_chooses + ["temperature"] * calibrated + ["trial"] * searched,
         "overlap_kept": settings.data.overlap != "drop",
         "overlap": {name: {"dropped": plan.dropped(name), "found": found} for name, found in plan.overlapping.items()},
         "rows": rows,
         "stages": [
             {"tasks": list(stage.rows)}
             | {name: getattr(record, name) for name in ("steps", "kept_epoch", "seconds", "cached", "scores")}
+            | ({"pseudo_labels": taught.summary()} if (taught := session.taught.get(stage.number)) else {})
             for stage, record in zip(plan.stages, records, strict=True)
         ],
         "model": {"name": pretrained.settings.name, "revision": pretrained.revision},
@@ -115,7 +122,8 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
         "commit": _commit(),
         "code": code_digest(),
     }
-    return metrics | {"notes": list(_notes(metrics, plan))}
+    empty = [f"Stage {number}: {own.outcome()}" for number, own in session.taught.items() if not own.taken.any()]
+    return metrics | {"notes": [*_notes(metrics, plan), *empty]}
 
 
 def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
@@ -138,7 +146,7 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
             if rows.get("scored", rows["rows"]) < rows["rows"]:
                 counts = f"{rows['scored']:,} of {rows['rows']:,}"
                 yield f"{task} {split} is scored on the {counts} rows that no stage trained on."
-        if cut := sum(rows["truncated"] for rows in splits.values()):
+        if cut := sum(rows.get("truncated", 0) for rows in splits.values()):
             yield f"{cut:,} rows of {task} were longer than its max_length, and were truncated."
         if odd := sum(rows.get("unalignable", 0) for rows in splits.values()):
             yield f"{odd:,} rows of {task} have a span that this model's tokens can't give exactly. They still count."
@@ -151,6 +159,8 @@ def _show(metrics: dict[str, Any]) -> None:
     names = sorted(dict.fromkeys(name for *_, own in found for name in own), key="loss".__eq__)
     rows = [[task, split, metrics["rows"][task][split]["scored"], *map(own.get, names)] for task, split, own in found]
     show_table(["task", "split", "rows", *names], rows, "Scores")
+    if (students := students_table([("", [metrics])])).rows:
+        show_table(students.header, students.rows, students.title)
     for note in metrics["notes"]:
         say(note, style="dim")
 

@@ -17,6 +17,7 @@ from jnlu.ranks import Ranks
 from jnlu.tasks.kind import Kind
 from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
+from jnlu.training.pseudo_labels import PseudoLabels
 from jnlu.training.stage import Stage
 
 #: One line of a run's history.
@@ -42,6 +43,8 @@ class Session:
     observers: Sequence[Observer] = ()
     #: The steps of the stages that are finished.
     steps_before: int = 0
+    #: By the student's stage number.
+    taught: dict[int, PseudoLabels] = field(default_factory=dict)
 
     @staticmethod
     def start(plan: Plan, pretrained: Pretrained, ranks: Ranks, observers: Sequence[Observer] = ()) -> Session:
@@ -67,7 +70,9 @@ class Session:
                 )
         return Session(plan, network, examples, ranks, observers)
 
-    def add_heads(self, stage: Stage) -> None:
+    def begin(self, stage: Stage) -> None:
+        if stage.from_pretrained:
+            self.network.forget()
         for task in stage.rows:
             if task not in self.network.heads:
                 self.network.add_head(

@@ -8,7 +8,15 @@ from jnlu.cache import CacheSettings
 from jnlu.data.settings import DataSettings, TaskSettings
 from jnlu.model.settings import ModelSettings
 from jnlu.settings import Count, NonNegative, Settings, Whole
-from jnlu.training.stage_settings import TARGET, BalanceSettings, OptimSettings, SamplerSettings, StageSettings
+from jnlu.training.stage_settings import (
+    TARGET,
+    AugmentSettings,
+    BalanceSettings,
+    OptimSettings,
+    SamplerSettings,
+    SelfTrainingSettings,
+    StageSettings,
+)
 
 
 class TrainerSettings(Settings):
@@ -64,6 +72,9 @@ class RunSettings(Settings):
     data: DataSettings = DataSettings()
     sampler: SamplerSettings = SamplerSettings()
     balance: BalanceSettings = BalanceSettings()
+    augment: AugmentSettings = AugmentSettings()
+    #: For a plan with a student.
+    self_training: SelfTrainingSettings | None = None
     optim: OptimSettings = OptimSettings()
     trainer: TrainerSettings = TrainerSettings()
     logger: LoggerSettings = LoggerSettings()
@@ -75,9 +86,27 @@ class RunSettings(Settings):
             raise ValueError(f"curriculum.stages must end with a stage that trains '{TARGET}' ({self.task.name})")
         return self
 
+    @model_validator(mode="after")
+    def _students_have_teachers(self) -> Self:
+        stages, target = self.curriculum.stages, self.task.name
+        if any(stage.student for stage in stages) != (self.self_training is not None):
+            raise ValueError("self_training.* needs a plan with a student, such as curriculum=self_training")
+        for number in (number for number, stage in enumerate(stages) if stage.student):
+            if number == 0 or any(target not in stage.task_names(target) for stage in stages[number - 1 : number + 1]):
+                raise ValueError(
+                    f"curriculum.stages.{number} is a student, so it and a stage before it must train '{TARGET}'"
+                )
+        return self
+
+    @property
+    def stages(self) -> list[StageSettings]:
+        """With a student once for each round."""
+        rounds = self.self_training.rounds if self.self_training else 1
+        return [stage for stage in self.curriculum.stages for _ in range(rounds if stage.student else 1)]
+
     @property
     def plan_name(self) -> str:
-        return " → ".join("+".join(stage.task_names(self.task.name)) for stage in self.curriculum.stages)
+        return " → ".join("+".join(own.task_names(self.task.name)) + " (student)" * own.student for own in self.stages)
 
     @property
     def protected(self) -> list[str]:

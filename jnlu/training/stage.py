@@ -12,7 +12,14 @@ from jnlu.files import derive_seed
 from jnlu.settings import Settings
 from jnlu.tasks.task import Task
 from jnlu.training.settings import RunSettings
-from jnlu.training.stage_settings import TARGET, BalanceSettings, OptimSettings, SamplerSettings, StageSettings
+from jnlu.training.stage_settings import (
+    TARGET,
+    AugmentSettings,
+    BalanceSettings,
+    OptimSettings,
+    SamplerSettings,
+    StageSettings,
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Stage:
     max_epochs: int
     batch_size: int
     max_steps: int | None = None
+    min_steps: int | None = None
     accumulate: int = 1
     number: int = 1
     #: The tasks whose dev scores choose its epoch.
@@ -33,6 +41,11 @@ class Stage:
     optim: OptimSettings = field(default_factory=OptimSettings)
     sampler: SamplerSettings = field(default_factory=SamplerSettings)
     balance: BalanceSettings = field(default_factory=BalanceSettings)
+    augment: AugmentSettings | None = None
+    #: The tasks that `augment` is for. `rows` counts their copies.
+    augmented: tuple[str, ...] = ()
+    student: bool = False
+    from_pretrained: bool = False
     #: For its batches and dropout, and for the heads that it is the first to train.
     seed: int = 0
     head_seed: int = 0
@@ -52,7 +65,7 @@ class Stage:
 
     @property
     def steps(self) -> int:
-        steps = self.max_epochs * self.epoch_steps
+        steps = max(self.max_epochs * self.epoch_steps, self.min_steps or 0)
         return min(steps, self.max_steps or steps)
 
     @property
@@ -65,17 +78,18 @@ class Stage:
         return len(self.rows) * self.sampler.order.shards * (self.sampler.order.by == "cross_review")
 
     def scores(self, steps_done: int) -> bool:
-        """Whether dev is scored after that step."""
-        return steps_done % (self.epoch_steps * self.score_every) == 0 or steps_done == self.steps
+        """Whether dev is scored after that step. The epochs that `min_steps` adds bring no more scores."""
+        epochs = self.score_every * math.ceil(self.epochs / self.max_epochs)
+        return steps_done % (self.epoch_steps * epochs) == 0 or steps_done == self.steps
 
     def logs(self, steps_done: int) -> bool:
         return steps_done % self.log_every == 0 or self.scores(steps_done)
 
-    def lasting(self, steps: int) -> Stage:
-        """With so many steps, and no more dev scores than it had."""
-        epochs = math.ceil(steps / self.epoch_steps)
-        score_every = self.score_every * math.ceil(epochs / self.max_epochs)
-        return replace(self, max_epochs=epochs, max_steps=steps, score_every=score_every)
+    def copies(self, task: str) -> int:
+        return self.augment.copies if self.augment and task in self.augmented else 0
+
+    def with_more_rows(self, task: str, count: int) -> Stage:
+        return replace(self, rows=self.rows | {task: self.rows[task] + count * (1 + self.copies(task))})
 
     def as_json(self) -> dict[str, Any]:
         return {name: v.model_dump() if isinstance(v, Settings) else v for name, v in asdict(self).items()}
@@ -83,10 +97,11 @@ class Stage:
 
 def make_stages(settings: RunSettings, tasks: Mapping[str, Task]) -> list[Stage]:
     stages: list[Stage] = []
-    for own in settings.curriculum.stages:
+    for own in settings.stages:
         stage = _stage(settings, own, tasks, stages)
         if own.steps_of:
-            stage = stage.lasting(sum(_stage(settings, other, tasks, []).steps for other in own.matched))
+            steps = sum(_stage(settings, other, tasks, []).steps for other in own.matched)
+            stage = replace(stage, min_steps=steps, max_steps=steps)
         if settings.trainer.dev_chooses and not stage.judges:
             raise ConfigError(
                 f"trainer.keep=best and trainer.patience need a dev split, and stage {stage.number} has none"
@@ -106,8 +121,15 @@ def _stage(settings: RunSettings, own: StageSettings, tasks: Mapping[str, Task],
         # There is nothing to mix or to balance, so sweeps over those settings share the stage.
         sampler, balance = SamplerSettings(order=sampler.order), BalanceSettings()
     seed = settings.seed if own.seed is None else own.seed
+    copies = settings.augment.copies if own.augment is None else own.augment
+    augmented = tuple(name for name in names if copies and "augment" in tasks[name].kind.takes)
     return Stage(
-        rows={name: len(tasks[name].splits["train"]) for name in names},
+        rows={name: len(tasks[name].splits["train"]) * (1 + copies * (name in augmented)) for name in names},
+        augment=settings.augment.model_copy(update={"copies": copies}) if augmented else None,
+        augmented=augmented,
+        student=own.student,
+        from_pretrained=own.start == "pretrained" if own.start else own.student,
+        min_steps=own.min_steps,
         max_epochs=own.epochs or trainer.max_epochs,
         batch_size=own.batch_size or settings.data.batch_size,
         max_steps=own.max_steps or trainer.max_steps,

@@ -2,11 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from jnlu.data.settings import File
 from jnlu.settings import Count, Fraction, NonNegative, Positive, Settings, Share, Whole
+from jnlu.text.settings import View
 
 TARGET = "target"
+SUDACHI = "sudachi"
 DEFAULT_WARMUP = {"linear": 0.1, "cosine": 0.1, "onecycle": 0.3, "constant": 0.0}
 #: The samplers that each of a sampler's settings belongs to.
 SAMPLERS_WITH = {"temperature": ("temperature", "annealed"), "cap": ("capped",), "weights": ("weighted",)}
@@ -104,12 +107,70 @@ class BalanceSettings(Settings):
     log_cosine: bool = False
 
 
+class AugmentSettings(Settings):
+    #: Changed copies of each row, beside the row itself.
+    copies: Annotated[Whole, Field(le=100)] = 0
+    rate: Fraction = 0.1
+    operations: Annotated[list[Literal["replace", "insert", "swap", "delete"]], Field(min_length=1)] = [
+        "replace",
+        "insert",
+        "swap",
+        "delete",
+    ]
+    synonyms: Literal["sudachi"] | File = "sudachi"
+
+    @property
+    def uses_synonyms(self) -> bool:
+        return not {"replace", "insert"}.isdisjoint(self.operations)
+
+
+class SelfTrainingSettings(Settings):
+    """What is left out follows the rule. The numbered rules are those of Otsuka (2022), and `mean` is jnlu's."""
+
+    rule: Annotated[Literal["1", "2", "3", "4", "mean"], BeforeValidator(str)] = "mean"
+    views: View | None = None
+    parts: Annotated[int, Field(ge=2, le=100)] = 4
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    #: For rule 1: what the other view may give the class at most.
+    low: Share = 0.1
+    #: Take only this share of the documents that the teacher gives each class, the surest first.
+    share: Fraction | None = None
+    soft: bool | None = None
+    calibrate: bool = False
+    #: Students in turn, each the teacher of the next. 0 is the teacher alone.
+    rounds: Annotated[Whole, Field(le=100)] = 1
+
+    @model_validator(mode="after")
+    def _views_suit_the_rule(self) -> Self:
+        if self.rule != "mean" and (self.view == "whole") != (self.rule == "3"):
+            raise ValueError("rule 3 is for views=whole, and rules 1, 2 and 4 are for the other views")
+        return self
+
+    @property
+    def view(self) -> View:
+        return self.views or ("whole" if self.rule == "3" else "odd_even")
+
+    @property
+    def least_confidence(self) -> float:
+        return 0.9 * (self.rule != "mean") if self.threshold is None else self.threshold
+
+    @property
+    def share_of_each_class(self) -> float | None:
+        return self.share or (0.7 if self.rule == "mean" else None)
+
+    @property
+    def soft_labels(self) -> bool:
+        return self.rule == "mean" if self.soft is None else self.soft
+
+
 class StageSettings(Settings):
     """One entry of `curriculum.stages`. What it leaves out comes from the run's settings."""
 
     tasks: Annotated[list[str], Field(min_length=1)]
     epochs: Count | None = None
     max_steps: Count | None = None
+    #: More epochs, if its own have fewer steps than this.
+    min_steps: Count | None = None
     #: Train for as many steps as this plan would take, as a control for its length.
     steps_of: Annotated[list[str], Field(min_length=1)] | None = None
     lr: Positive | None = None
@@ -118,6 +179,12 @@ class StageSettings(Settings):
     layer_decay: Fraction | None = None
     sampler: SamplerSettings | None = None
     balance: BalanceSettings | None = None
+    #: In place of `augment.copies`.
+    augment: Annotated[Whole, Field(le=100)] | None = None
+    #: It also trains on the rows that the stage before it labels.
+    student: bool = False
+    #: The default is the pretrained weights for a student, and else the previous stage's.
+    start: Literal["previous", "pretrained"] | None = None
     #: In place of the run's, so that runs with different seeds can share this stage.
     seed: Whole | None = None
 
@@ -128,8 +195,8 @@ class StageSettings(Settings):
 
     @model_validator(mode="after")
     def _has_one_length(self) -> Self:
-        if self.steps_of and (self.epochs or self.max_steps):
-            raise ValueError("steps_of sets the stage's length, so it can't have epochs or max_steps too")
+        if self.steps_of and (self.epochs or self.max_steps or self.min_steps):
+            raise ValueError("steps_of sets the stage's length, so it can't have epochs, min_steps or max_steps too")
         return self
 
     def task_names(self, target: str) -> list[str]:

@@ -4,42 +4,39 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from jnlu.terminal import say
-from jnlu.training.difficulty import difficulty
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.fit import StageFit
 from jnlu.training.keys import stage_key
-from jnlu.training.session import Event, Session, TrainingSet
+from jnlu.training.session import Event, Session
 from jnlu.training.stage import Stage
 from jnlu.training.store import Checkpoints, Readings, StageCache, StageRecord
+from jnlu.training.teacher import Teacher
+from jnlu.training.training_sets import training_set
 
 
 def run_stages(session: Session, checkpoints: Checkpoints, shared: int) -> tuple[list[StageRecord], Evaluation]:
     """Leaves the network with the last stage's weights. The first `shared` stages go through the cache."""
-    records = session.ranks.on_main(checkpoints.finished)
-    evaluation = Evaluation(session, session.plan.stages[-1])
-    for stage, record in zip(session.plan.stages, records, strict=False):
-        session.add_heads(stage)
-        session.replay(*record.events, _end_event(session, stage, record))
-        session.steps_before += record.steps
-    if records:
-        checkpoints.load_weights(len(records), session.network)
-    for stage in session.plan.stages[len(records) :]:
-        session.add_heads(stage)
-        readings = Readings(checkpoints.folder / "readings", session.ranks, session.plan.settings.cache.stages)
-        training_sets = {
-            task: TrainingSet(
-                session.plan.tasks[task].kind,
-                session.examples[task]["train"],
-                difficulty(session, stage, task, readings),
-            )
-            for task in stage.rows
-        }
-        key = stage_key(session, stage, training_sets, records[-1].key if records else None)
-        record, evaluation = _run_stage(
-            StageFit(session, stage, training_sets, checkpoints, key), stage.number <= shared
-        )
-        records.append(record)
-        session.steps_before += record.steps
+    plan, records = session.plan, session.ranks.on_main(checkpoints.finished)
+    readings = Readings(checkpoints.folder, session.ranks, plan.settings.cache.stages)
+    resumed, evaluation = len(records), Evaluation(session, plan.stages[-1])
+    for place, stage in enumerate(plan.stages):
+        previous, taught = records[place - 1].key if place else None, None
+        if stage.student and previous:
+            taught = session.taught[stage.number] = Teacher(session, plan.stages[place - 1], previous, readings).label()
+            # Only now is its length known.
+            stage = plan.stages[place] = stage.with_more_rows(plan.target, len(taught.sources))
+            say(f"Stage {stage.number}: {taught.outcome()}")
+        session.begin(stage)
+        if stage.number <= resumed:
+            session.replay(*records[place].events, _end_event(session, stage, records[place]))
+            if stage.number == resumed:
+                checkpoints.load_weights(resumed, session.network)
+        else:
+            sets = {task: training_set(session, stage, task, taught, readings) for task in stage.rows}
+            training = StageFit(session, stage, sets, checkpoints, stage_key(session, stage, sets, previous))
+            record, evaluation = _run_stage(training, use_cache=stage.number <= shared)
+            records.append(record)
+        session.steps_before += records[place].steps
     return records, evaluation
 
 

@@ -135,7 +135,7 @@ class Readings:
 
     def get(self, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """`key` names the model and the rows. All ranks take part in `compute`."""
-        own, cached = self.folder / f"{key}.npy", cache.cache_root() / "stages" / f"{key}.npy"
+        own, cached = self.folder / f"reading-{key}.npy", cache.cache_root() / "stages" / f"{key}.npy"
         with ExitStack() as stack:
             if self.shared:
                 lock = cache.locked(cache.cache_root() / "locks" / key, "another run that is scoring the same rows")

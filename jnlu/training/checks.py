@@ -1,0 +1,49 @@
+"""Refusing stages that their tasks can't serve, before anything is trained."""
+
+import numpy as np
+
+from jnlu.errors import ConfigError, DataError
+from jnlu.tasks.task import Task
+from jnlu.training.augment import make_eda
+from jnlu.training.settings import RunSettings
+from jnlu.training.stage import Stage
+
+
+def check_stages(settings: RunSettings, stages: list[Stage], tasks: dict[str, Task]) -> None:
+    _check_order(stages, tasks)
+    if any(stage.augment for stage in stages):
+        make_eda(settings.augment)
+    elif settings.augment.copies or any(own.augment for own in settings.curriculum.stages):
+        raise ConfigError("augment is for classification, and no stage that has it trains such a task")
+    if settings.self_training:
+        _check_students(settings, stages, tasks[settings.task.name])
+
+
+def _check_order(stages: list[Stage], tasks: dict[str, Task]) -> None:
+    by_column = {task for stage in stages if stage.sampler.order.by == "column" for task in stage.rows}
+    if by_column and not any(tasks[name].settings.columns.difficulty for name in by_column):
+        raise ConfigError(f"sampler.order.by=column needs its column: tasks.{min(by_column)}.columns.difficulty=<name>")
+    for stage in (stage for stage in stages if stage.reviewers):
+        for name in stage.rows:
+            if len(np.unique(tasks[name].splits["train"].keys)) < stage.sampler.order.shards:
+                raise ConfigError(f"{name} has fewer different rows than sampler.order.shards")
+
+
+def _check_students(settings: RunSettings, stages: list[Stage], task: Task) -> None:
+    own, name = settings.self_training, task.settings.name
+    assert own is not None
+    if "pseudo_labels" not in task.kind.takes:
+        raise ConfigError(f"Self-training is for classification, and {name} isn't that")
+    if task.unlabelled is None:
+        raise ConfigError(
+            "Self-training needs unlabelled texts: task.files.unlabelled=<file>. "
+            "Or, to try it on labelled data, hide all but a few labels: task.labels_per_class=10"
+        )
+    if not task.unlabelled:
+        raise DataError(f"{name} has no unlabelled rows left: each is a labelled, dev or test row")
+    if task.settings.columns.text_pair and (own.view != "whole" or own.rule in ("1", "2", "4")):
+        raise ConfigError(f"{name}'s pairs can't be cut into views. Set self_training.views=whole, with rule 3 or mean")
+    if own.calibrate and "dev" not in task.splits:
+        raise ConfigError(f"self_training.calibrate needs a dev split, and {name} has none")
+    if any(stage.student and stage.sampler.order.by == "column" for stage in stages):
+        raise ConfigError("A student's added rows have no column of difficulty. Give its stage another sampler")

@@ -1,0 +1,101 @@
+"""The model that a stage has left, labelling rows for the next one."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from jnlu.data.overlap import occurs_in
+from jnlu.files import digest
+from jnlu.terminal import say
+from jnlu.text.examples import Examples
+from jnlu.text.sentences import views
+from jnlu.training.evaluation import Evaluation
+from jnlu.training.pseudo_labels import PseudoLabels
+from jnlu.training.selection import fit_temperature, judge, select
+from jnlu.training.session import Session
+from jnlu.training.stage import Stage
+from jnlu.training.store import Readings
+
+# Rows between two saves, which is the most that a killed run loses.
+CHUNK = 1024
+
+Texts = dict[str, str]
+
+
+@dataclass
+class Teacher:
+    """It asks the network only for what `readings` lacks, so a resumed run needs no teacher that it has passed."""
+
+    session: Session
+    stage: Stage
+    #: Its stage's key.
+    key: str
+    readings: Readings
+
+    def __post_init__(self) -> None:
+        self.target = self.session.plan.target
+        self.task = self.session.plan.tasks[self.target]
+        self.kind = self.task.kind
+
+    def label(self) -> PseudoLabels:
+        settings, pool = self.session.plan.settings.self_training, self.task.unlabelled
+        assert settings is not None and pool is not None
+        documents = pool.rows.to_list()
+        whole = [[{name: row[name] for name in self.task.settings.columns.inputs}] for row in documents]
+        seen = whole if settings.view == "whole" else list(self._views(documents))
+        logits = self._logits(self._tokenize([texts for own in seen for texts in own]), announce=True)
+        temperature = self._temperature() if settings.calibrate else 1.0
+        verdicts = judge(softmax(logits / temperature, axis=1), np.array([len(own) for own in seen]), settings)
+        taught = whole if settings.rule == "4" else seen
+        return PseudoLabels(
+            self.kind, settings, documents, taught, verdicts, select(verdicts, settings), temperature, self._scores()
+        )
+
+    def _views(self, documents: list[dict[str, Any]]) -> Iterator[list[Texts]]:
+        plan, settings = self.session.plan, self.session.plan.settings.self_training
+        assert settings is not None
+        cut = [[{"text": text} for text in views(row["text"], settings.view, settings.parts)] for row in documents]
+        # A part of a document may be a scored row of its own. Such a document is left in one piece.
+        keys = np.array([self.kind.key(texts) for own in cut for texts in own])
+        leaks = np.logical_or.reduceat(occurs_in(keys, plan.guarded_keys), np.cumsum([0, *map(len, cut[:-1])]))
+        for row, own, leak in zip(documents, cut, leaks, strict=True):
+            yield [{"text": row["text"]}] if leak else own
+
+    def _tokenize(self, rows: list[Texts]) -> Examples:
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        return self.kind.tokenize(columns, self.session.network.pretrained.tokenizer)
+
+    def _logits(self, examples: Examples, announce: bool = False) -> np.ndarray:
+        def infer(chunk: Examples, done: int) -> np.ndarray:
+            if announce:
+                say(f"Stage {self.stage.number} labels the unlabelled texts: {done:,} of {len(examples):,} are done.")
+            network, ranks = self.session.network, self.session.ranks
+            rows = network.infer(
+                self.target, chunk, lambda x, batch, _: self.kind.class_logits(x, batch).tolist(), ranks
+            )
+            return np.array(rows, dtype=np.float32)
+
+        parts = []
+        for start in range(0, len(examples), CHUNK):
+            chunk = examples.take(np.arange(start, min(start + CHUNK, len(examples))))
+            parts.append(self.readings.get(digest(self.key, *chunk.arrays().values()), partial(infer, chunk, start)))
+        return np.concatenate(parts).astype(float)
+
+    def _temperature(self) -> float:
+        dev = self.session.examples[self.target]["dev"]
+        return fit_temperature(self._logits(dev), self.kind.as_array(self.task.splits["dev"].labels))
+
+    def _scores(self) -> dict[str, float]:
+        """On test, to stand beside the student's. Its stage has recorded those on dev."""
+        test = self.task.splits.get("test")
+        if test is None:
+            return {}
+        key = digest(self.key, test.keys, test.labels, *self.session.examples[self.target]["test"].arrays().values())
+        evaluation = Evaluation(self.session, self.stage)
+        found = self.readings.get(key, lambda: np.array(json.dumps(evaluation.scores(self.target, "test"))))
+        return json.loads(found.item())
