@@ -25,9 +25,9 @@ model       The encoder. Default: tohoku_v3; minilm suits a laptop
 {model}
               model=xlmr   model.name=<hub id or folder>
 
-sampler     How a stage with several tasks mixes them. Default: proportional
+sampler     How a stage mixes its tasks and orders their rows. Default: proportional
 {sampler}
-              sampler=temperature sampler.temperature=5
+              sampler=temperature sampler.temperature=5   sampler=uniform sampler.order.by=length
 
 trainer     Where and how long each stage trains. Default: auto
 {trainer}
@@ -37,6 +37,7 @@ The usual three: optim.lr=3e-5 data.batch_size=16 seed=1
 
 Many runs
   -m task=jnli,jsts seed=0,1,2      every combination
+  -m 'orderings.tasks=[jnli,jsts]'  every order and pairing of these tasks, with controls
   -m search=tpe search.trials=20    a search
 {search}
   -m experiments=<name>             a prepared table or recipe
@@ -45,6 +46,9 @@ Many runs
 {launcher}
 
 Also
+  balance=pcgrad         against tasks that conflict; or uncertainty
+  optim.freeze=6         leave the lowest layers as they are
+  augment.copies=4       changed copies of each training row
   dry_run=true           print the plan with its rows and steps, and train nothing
   resume=<folder>        continue a run or a sweep
   <folder>/config.yaml   repeat a run

@@ -71,11 +71,11 @@ class RunSettings(Settings):
     seed: Whole = 0
     data: DataSettings = DataSettings()
     sampler: SamplerSettings = SamplerSettings()
+    optim: OptimSettings = OptimSettings()
     balance: BalanceSettings = BalanceSettings()
     augment: AugmentSettings = AugmentSettings()
     #: For a plan with a student.
     self_training: SelfTrainingSettings | None = None
-    optim: OptimSettings = OptimSettings()
     trainer: TrainerSettings = TrainerSettings()
     logger: LoggerSettings = LoggerSettings()
     cache: CacheSettings = CacheSettings()

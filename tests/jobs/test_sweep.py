@@ -5,11 +5,15 @@ import pytest
 import jnlu
 from jnlu import cache
 from jnlu.config.compose import Composer
+from jnlu.config.overrides import Override
 from jnlu.errors import DataError, TrainingError
 from jnlu.files import read_json
+from jnlu.jobs.sweep import expand
 from jnlu.run import main
 from jnlu.training.fit import StageFit
 from tests.support import assert_same_run, finish, pairs, state, write_rows
+from tests.tasks.test_kinds import files
+from tests.training.test_self_training import documents
 
 
 @pytest.fixture
@@ -25,6 +29,24 @@ def third_task(lab):
         rows = [{"text": row["sentence1"], "label": n % 2 * 2 - 1} for n, row in enumerate(pairs("x", 16, split))]
         words.append(f"tasks.jrte.files.{split}={write_rows(lab.file('jrte', split), rows)}")
     return words
+
+
+def stand_ins(lab):
+    words = [*files(lab, "jcommonsenseqa", 8), *files(lab, "jsquad", 8)]
+    for split in ("train", "dev"):
+        rows = [
+            {"sentence": row["sentence1"], "label": ("positive", "negative")[n % 2]}
+            for n, row in enumerate(pairs("m", 8, split))
+        ]
+        words.append(f"tasks.marc_ja.files.{split}={write_rows(lab.file('marc', split), rows)}")
+    return words
+
+
+def articles():
+    sites = Composer().task("livedoor").labels
+    return [
+        row | {"text": f"{row['text']}{n}", "label": sites[n % 9]} for n, row in enumerate(documents(9 * 60, "news"))
+    ]
 
 
 @pytest.mark.slow
@@ -96,8 +118,13 @@ def test_jobs_side_by_side_train_their_shared_stage_once(lab):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", Composer().options("experiments"))
 def test_every_experiment_runs(name, lab):
-    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *third_task(lab)]
-    words = lab.words(*words, *["search.trials=2"] * ("search" in name))
+    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *third_task(lab), *stand_ins(lab)]
+    if name.startswith("study_a"):
+        words += ["task=jnli", "seed=0"]
+    if name.startswith("study_c"):
+        words += [f"task.files.train={write_rows(lab.file('news', 'train'), articles())}", "task.labels_per_class=2"]
+    searches = any(cell.config.search for cell in expand(Composer(), [Override.parse(f"experiments={name}")]))
+    words = lab.words(*words, *["search.trials=2"] * searches)
     assert main(["-m", *(word for word in words if not word.startswith("optim.lr"))]) == 0
     assert all(result.scores for result in jnlu.sweep([f"resume={next((lab.folder / 'outputs').iterdir())}"]))
 

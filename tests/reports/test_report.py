@@ -101,7 +101,12 @@ def test_confusions_changes_and_overlap_worked_out_by_hand(lab, forge):
         ["contradiction", "neutral", 1, 0, 1, 0],
     ]
     assert [row[0] for row in changes.examples[0].rows] == ["0", "3"]
-    assert [row[2:] for row in built.overlap.rows] == [["none", 2, 0.5, 4, 0.75], ["jsts_first", 2, 0.5, 4, 1]]
+    assert [row[2:7] for row in built.overlap.rows] == [
+        ["overlapping", 2, "none", 0.5, None],
+        ["overlapping", 2, "jsts_first", 0.5, None],
+        ["other", 4, "none", 0.75, None],
+        ["other", 4, "jsts_first", 1, 0.25],
+    ]
 
 
 class Page(HTMLParser):

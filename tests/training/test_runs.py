@@ -8,7 +8,8 @@ import jnlu
 from jnlu.errors import ConfigError, DataError, TrainingError
 from jnlu.files import read_json, read_jsonl
 from jnlu.run import main
-from tests.support import assert_same_run, events, make_model, pairs, weights, write_rows
+from jnlu.training.plan import make_plan
+from tests.support import assert_same_run, compose, events, make_model, pairs, weights, write_rows
 
 
 def test_the_run_folder(lab, capsys):
@@ -99,6 +100,20 @@ def test_keeping_the_overlap_marks_the_result(leaky):
     assert (metrics["overlap_kept"], metrics["overlap"]["jsts"]) == (True, {"dropped": 0, "found": 3})
     assert (metrics["rows"]["jsts"]["train"]["rows"], metrics["rows"]["jsts"]["dev"]["scored"]) == (63, 17)
     assert any("data.overlap=keep" in note for note in metrics["notes"])
+
+
+def test_the_control_drops_as_many_other_rows(leaky):
+    plan = make_plan(compose(*leaky.words("curriculum=with_jsts", "data.overlap=drop_others")).run)
+    labels = plan.tasks["jsts"].splits["train"].labels
+    assert (plan.dropped("jsts"), len(labels), labels[-3:]) == (3, 60, [3, 3, 3])
+
+
+def test_seeds_can_share_a_stage(lab):
+    words = ["curriculum=jsts_first", "curriculum.stages.0.seed=7", "cache.stages=true", "seed=0,1"]
+    first, second = lab.sweep(*words, "trainer.max_steps=2")
+    assert [stage["cached"] for stage in second.metrics["stages"]] == [True, False]
+    assert first.scores != second.scores
+    assert "all seeds share stage 1" in (first.folder.parent / "report.md").read_text()
 
 
 def test_a_dry_run_prints_the_plan_and_makes_nothing(leaky, capsys):
