@@ -1,5 +1,5 @@
 # @package _global_
-# Otsuka (2022) as published: 150 labelled and 50 test articles a class, no dev split, the boilerplate kept, four rules.
+# Otsuka's thesis: 150 labelled and 50 test articles a class, no dev split, the boilerplate kept, four rules.
 # The thesis gives no rate or batch size, and these are untuned. docs/self-training.md shows how to choose them.
 defaults:
   - override /task: livedoor

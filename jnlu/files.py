@@ -74,7 +74,7 @@ def sha256(path: Path) -> str:
 def digest(*parts: Any) -> str:
     """A stable name for arrays and for anything that JSON can hold."""
     total = hashlib.sha256()
-    for part in parts:
+    for part in (p.tolist() if isinstance(p, np.ndarray) and p.dtype == object else p for p in parts):
         data = part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part, sort_keys=True).encode()
         total.update(hashlib.sha256(data).digest())
     return total.hexdigest()[:32]

@@ -20,6 +20,10 @@ def accuracy(gold: np.ndarray, predicted: np.ndarray) -> float:
     return float(np.mean(gold == predicted))
 
 
+def sentence_accuracy(gold: np.ndarray, predicted: np.ndarray) -> float:
+    return accuracy(gold, predicted)
+
+
 def macro_f1(gold: np.ndarray, predicted: np.ndarray) -> float:
     """The mean over classes that occur in either."""
     counts = confusion(gold, predicted)
@@ -101,6 +105,7 @@ METRICS: dict[str, Metric] = {
     metric.__name__: metric
     for metric in (
         accuracy,
+        sentence_accuracy,
         macro_f1,
         mcc,
         pearson,
@@ -114,7 +119,7 @@ METRICS: dict[str, Metric] = {
         entity_recall,
     )
 }
-LOWER_IS_BETTER = frozenset({"loss", "mse"})
+LOWER_IS_BETTER = frozenset({"loss", "mse", "cer", "false_alarms"})
 
 
 def oriented(metric: str, value: float) -> float:

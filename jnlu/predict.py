@@ -4,7 +4,7 @@ import io
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -12,9 +12,10 @@ from typing import Any, Literal
 from jnlu.config.check import check
 from jnlu.data.settings import File
 from jnlu.errors import ConfigError, DataError
-from jnlu.inference.files import json_writer, output_file, predict_file
+from jnlu.inference.files import Writer, corrected_file, json_writer, output_file, predict_file, show_edits
 from jnlu.inference.trained import load
 from jnlu.settings import Settings
+from jnlu.tasks.kind import Kind
 from jnlu.terminal import exit_status, format_value
 
 HELP = """\
@@ -25,7 +26,8 @@ Answer each row of a file with a trained model.
 
 model=         a run folder, a search's folder, or an exported model
 input=         a file with the columns that training had, or plain text with a row on each line; - for standard input
-output=        .jsonl or .csv. Default: JSON lines on standard output
+output=        .jsonl or .csv, or .txt for a corrected text. Default: JSON lines on standard output
+diff=true      for a corrector: show the changed rows as a coloured diff
 task=          another of the model's heads. Default: its target
 columns.text=  the input's own column names; also columns.text_pair, columns.label and columns.id
 accelerator=   auto, cpu or gpu
@@ -45,6 +47,7 @@ class PredictSettings(Settings):
     #: None for standard input.
     input: File | None
     output: Path | None = None
+    diff: bool = False
     task: str | None = None
     columns: InputColumns = InputColumns()
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
@@ -67,11 +70,19 @@ def _parse(arguments: Sequence[str]) -> PredictSettings:
     settings = check(PredictSettings, tree)
     if settings.input and not Path(settings.input).is_file():
         raise ConfigError(f"input={settings.input}: should be a file, or - for standard input")
-    if settings.output and settings.output.suffix.lower() not in (".jsonl", ".json", ".csv"):
-        raise ConfigError(f"output={settings.output}: should end in .jsonl or .csv")
+    if settings.output and settings.output.suffix.lower() not in (".jsonl", ".json", ".csv", ".txt"):
+        raise ConfigError(f"output={settings.output}: should end in .jsonl or .csv, or in .txt for a corrected text")
     if settings.output and settings.input and settings.output.exists() and settings.output.samefile(settings.input):
         raise ConfigError(f"output={settings.output} is the input file, which would be lost")
     return settings
+
+
+def _output(output: Path, kind: Kind, source: Path, named: list[str]) -> AbstractContextManager[Writer]:
+    if output.suffix.lower() != ".txt":
+        return output_file(output)
+    if not kind.is_running_text(source, named):
+        raise ConfigError(f"output={output}: .txt is for correcting a text file. Take .jsonl or .csv")
+    return corrected_file(output, source)
 
 
 def _command(arguments: Sequence[str]) -> None:
@@ -91,8 +102,12 @@ def _command(arguments: Sequence[str]) -> None:
                 shutil.copyfileobj(sys.stdin.buffer, file)
         if settings.output is None and isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")
-        write = stack.enter_context(output_file(settings.output)) if settings.output else json_writer(sys.stdout)
-        found = predict_file(model, kind, path, list(columns.values()), write)
+        named = list(columns.values())
+        writers = [stack.enter_context(_output(settings.output, kind, path, named))] if settings.output else []
+        if settings.diff and "edits" not in kind.takes:
+            raise ConfigError(f"diff=true is for a corrector, and {kind.task.name} isn't one")
+        writers += [show_edits] if settings.diff else [json_writer(sys.stdout)] * (not writers)
+        found = predict_file(model, kind, path, named, lambda row: [write(row) for write in writers])
         if not found["rows"]:
             raise DataError(f"{path} has no rows")
     summary = [f"{found['rows']:,} rows" + f", in {settings.output}" * bool(settings.output)]

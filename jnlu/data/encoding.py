@@ -25,13 +25,13 @@ def decode(data: bytes, name: object) -> str:
     return str(_detect(data, name))
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, keep_ends: bool = False) -> Iterator[str]:
     """Only \\n, \\r and \\r\\n end a line: U+2028 and U+0085 occur inside texts."""
     with path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES) + file.readline()[:-1]
     encoding = _detect(sample, path).encoding
     try:
-        with path.open(encoding=encoding) as text:
+        with path.open(encoding=encoding, newline="" if keep_ends else None) as text:
             yield text.readline().removeprefix("\ufeff")
             yield from text
     except UnicodeDecodeError as error:

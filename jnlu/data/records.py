@@ -53,6 +53,9 @@ class Record:
         if text is None:
             self.require(column)
             raise self.error(f"'{column}' is empty")
+        return self.checked(column, text)
+
+    def checked(self, column: str, text: str) -> str:
         try:
             text.encode()
         except UnicodeEncodeError as error:

@@ -54,6 +54,8 @@ class Source(Settings):
     licence: str = "unknown"
     credit: str = ""
     files: dict[Literal["train", "dev", "test", "archive"], SourceFile] = {}
+    #: The files in the archive that are splits, by their names.
+    members: dict[Literal["train", "dev", "test"], str] = {}
 
 
 class Columns(Settings):
@@ -93,6 +95,23 @@ class HeldOut(Settings):
         return self
 
 
+class CorrectionSettings(Settings):
+    """What is left out follows the method."""
+
+    method: Literal["by_reading", "every_token", "commonest"] = "by_reading"
+    #: The share of dev's correct sentences that may be changed. The threshold is chosen for it.
+    false_alarms: Fraction | None = None
+    #: A wrong token's weight in the loss, against a right one's.
+    wrong_weight: Positive | None = None
+    verify: bool = True
+    #: More words to choose from.
+    words: File | None = None
+    #: The share of training sentences that need no change.
+    unchanged: Share = 0.15
+    #: For made-up mistakes: how often a sentence has more than one.
+    error_rate: Share = 0.3
+
+
 class TaskSettings(Settings):
     name: Annotated[str, Field(pattern=r"^\w[\w-]*$")]
     #: A built-in kind, `auto` to tell it from the labels, or a mapping with the `_target_` and arguments of one's own.
@@ -118,6 +137,7 @@ class TaskSettings(Settings):
     #: Keep only this share of train and dev, from the top of the file.
     first: Fraction = 1.0
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
+    correction: CorrectionSettings = CorrectionSettings()
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -136,14 +156,16 @@ class TaskSettings(Settings):
         given = getattr(self.files, split)
         if given is None:
             return None
-        if given != OFFICIAL or split in self.source.files:
+        if given != OFFICIAL or split in self.source.files or split in self.source.members:
             return split
         if split != "train" and self.columns.split and not self.source.files:
             return "train"
         if split != "train" and getattr(self.held_out, split) == 0:
             return None
         # It is cut from the archive, or from the training file.
-        return "archive" if "archive" in self.source.files else None if split == "train" else "train"
+        if "archive" in self.source.files and not self.source.members:
+            return "archive"
+        return None if split == "train" else "train"
 
 
 class DataSettings(Settings):

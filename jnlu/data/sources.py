@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jnlu.cache import cache_root, locked
+from jnlu.data.archives import extract
 from jnlu.data.class_folders import row_files
 from jnlu.data.hub import hub_file
 from jnlu.data.settings import HUB, OFFICIAL, SourceFile, TaskSettings
@@ -27,6 +28,12 @@ def locate(task: TaskSettings, part: str) -> DataFile:
     given = getattr(task.files, part)
     if given != OFFICIAL:
         return _own(hub_file(given) if given.startswith(HUB) else Path(given), classes=part != "unlabelled")
+    if member := task.source.members.get(part):  # type: ignore[call-overload]
+        archive = locate(task, "archive")
+        extracted = cache_root() / "data" / "extracted" / archive.sha256[:32] / Path(member).name
+        if not extracted.is_file():
+            extract(archive.path, member, extracted)
+        return DataFile(extracted, sha256(extracted))
     file = task.source.files[part]  # type: ignore[index]
     relative = Path(task.source.folder, file.path)
     downloads = cache_root() / "data" / relative

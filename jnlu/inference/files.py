@@ -11,7 +11,10 @@ from typing import IO, Any
 import numpy as np
 from rich.console import Console
 from rich.progress import Progress
+from rich.text import Text
 
+from jnlu import terminal
+from jnlu.data.encoding import read_lines
 from jnlu.data.records import fold
 from jnlu.files import atomic
 from jnlu.inference.trained import TrainedModel
@@ -31,6 +34,33 @@ def output_file(path: Path) -> Iterator[Writer]:
         temporary.open("w", encoding="utf-8-sig" if is_csv else "utf-8", newline="") as file,
     ):
         yield _csv_writer(file) if is_csv else json_writer(file)
+
+
+@contextmanager
+def corrected_file(path: Path, source: Path) -> Iterator[Writer]:
+    """The source with its edits. Its blank lines, which are no rows, and its line ends stay as they are."""
+    lines = read_lines(source, keep_ends=True)
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+
+        def write(row: dict[str, Any]) -> None:
+            while not (line := next(lines)).strip():
+                file.write(line)
+            file.write(row["prediction"] + line[len(row["text"]) :])
+
+        yield write
+        file.writelines(lines)
+
+
+def show_edits(row: dict[str, Any]) -> None:
+    """A changed row as a coloured diff, with marks that also show without colour."""
+    line, done = Text.assemble((f"{row['id']}: ", "dim")), 0
+    for edit in row["edits"]:
+        line += Text.assemble(
+            row["text"][done : edit["start"]], (f"[-{edit['old']}-]", "red"), (f"{{+{edit['new']}+}}", "green")
+        )
+        done = edit["end"]
+    if row["edits"]:
+        terminal.console.print(line + Text(row["text"][done:]), soft_wrap=True)
 
 
 def json_writer(file: IO[str]) -> Writer:

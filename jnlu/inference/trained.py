@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from jnlu.data.records import Record, json_record
 from jnlu.data.settings import TaskSettings
@@ -17,6 +16,7 @@ from jnlu.files import read_json
 from jnlu.folders import check_format
 from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, Pretrained
 from jnlu.model.settings import ModelSettings
+from jnlu.tasks.asking import ask
 from jnlu.tasks.kind import Kind
 from jnlu.tasks.registry import make_kind
 from jnlu.text.tokenizer import Tokenizer
@@ -37,6 +37,7 @@ class TrainedModel:
         self._tasks: dict[str, Any] = about["tasks"]
         settings = ModelSettings(name=str(folder), segmenter=about["segmenter"], trust_remote_code=trust_remote_code)
         self._pretrained = Pretrained(settings, folder, revision="")
+        self._kinds: dict[str | None, Kind] = {}
         self._hardware = accelerator, precision
         self._loaded: tuple[Network, Tokenizer] | None = None
 
@@ -61,27 +62,16 @@ class TrainedModel:
         if hasattr(rows, "columns") and hasattr(rows, "to_dict"):
             # Iterating over a data frame would give its column names.
             rows = rows.to_dict("records")
-        kind = self.kind(task)
+        kind = self._kinds[task] = self._kinds.get(task) or self.kind(task)
         inputs = (kind.read(_record(kind, number, row)) for number, row in enumerate(rows))
         return [answer for _, answer in self.run(kind, inputs)]
 
     def run(self, kind: Kind, rows: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Each row with its answer, in order. It reads a few thousand rows ahead."""
-        rows = iter(rows)
+        rows, tuned = iter(rows), self._tasks[kind.task.name]["tuned"]
         while chunk := list(islice(rows, CHUNK)):
-            yield from zip(chunk, self._answers(kind, chunk), strict=True)
-
-    def _answers(self, kind: Kind, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        network, tokenizer = self._load(kind)
-        examples = kind.draw(kind.tokenize({name: [row[name] for row in rows] for name in rows[0]}, tokenizer), seed=0)
-        answers = network.infer(
-            kind.task.name,
-            examples,
-            lambda logits, batch, numbers: kind.answers(logits, batch, [rows[n] for n in numbers]),
-        )
-        for number in np.flatnonzero(examples.by_row["truncated"]):
-            answers[number]["truncated"] = True
-        return answers
+            answers = kind.respond(chunk, partial(ask, kind, *self._load(kind)))
+            yield from ((row, kind.settle(answer, row, tuned)) for row, answer in zip(chunk, answers, strict=True))
 
     def _load(self, kind: Kind) -> tuple[Network, Tokenizer]:
         from jnlu.model.export import add_trained_head

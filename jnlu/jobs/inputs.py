@@ -11,6 +11,7 @@ from jnlu.training.plan import Plan
 from jnlu.training.stage_settings import SUDACHI
 
 # These don't change the result. Files and the model may move, since their content is compared.
+WORD_LISTS = ("augment.synonyms", ".correction.words")
 FREE = ("logger.", "cache.", "trainer.checkpoint_minutes", "model.name", "model.revision")
 
 
@@ -19,8 +20,8 @@ def describe_inputs(plan: Plan, pretrained: Pretrained) -> dict[str, Any]:
     inputs = {key: value for key, value in settings.items() if not key.startswith(FREE) and ".files." not in key}
     for task, files in plan.checksums().items():
         inputs |= {f"the checksum of {task}'s {part} file": checksum for part, checksum in files.items()}
-    if (synonyms := inputs.pop("augment.synonyms")) != SUDACHI:
-        inputs["the checksum of the synonyms"] = sha256(Path(synonyms))
+    for key in [key for key in inputs if key.endswith(WORD_LISTS) and inputs[key] not in (None, SUDACHI)]:
+        inputs[f"the checksum of {key}"] = sha256(Path(inputs.pop(key)))
     return inputs | {"the model's revision": pretrained.revision}
 
 

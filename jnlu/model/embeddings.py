@@ -1,9 +1,34 @@
 """Training only the embedding rows that occur in the data: often 2% of a table that is most of the model."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+
+def tied_decoder(model: Any) -> nn.Linear | None:
+    """The last layer of a language-model head, where that is the embedding table."""
+    decoder = model.get_output_embeddings()
+    is_tied = isinstance(decoder, nn.Linear) and getattr(model.config, "tie_word_embeddings", False)
+    return decoder if is_tied and decoder.weight.shape == (model.config.vocab_size, decoder.in_features) else None
+
+
+@contextmanager
+def scoring_only(model: Any, ids: Tensor) -> Iterator[None]:
+    """Makes a tied head give the logits of these ids alone."""
+    decoder: Any = tied_decoder(model)
+    table, bias = model.get_input_embeddings(), decoder.bias
+    # Not by a look-up, which gives the padding's row no gradient.
+    rows = table.weight[table.slots[ids] if isinstance(table, ActiveRows) else ids]
+    decoder.forward = lambda hidden: F.linear(hidden, rows, None if bias is None else bias[ids])
+    try:
+        yield
+    finally:
+        del decoder.forward
 
 
 class ActiveRows(nn.Module):

@@ -15,6 +15,10 @@ class Head:
     first_token_only: bool = False
     #: Its output's fields, which become the columns of the logits if there are several.
     outputs: tuple[str, ...] = ("logits",)
+    #: For a language-model head: the only ids that it scores, which become the columns of the logits.
+    vocabulary: list[int] | None = None
+    #: A model that comes without this head is refused.
+    pretrained: bool = False
 
 
 def label_config(labels: list[str]) -> dict[str, Any]:

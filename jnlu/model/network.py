@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from jnlu.errors import ConfigError, TrainingError
 from jnlu.model.allocator import keep_freed_memory
 from jnlu.model.attention import to_device
-from jnlu.model.embeddings import ActiveRows
+from jnlu.model.embeddings import ActiveRows, scoring_only, tied_decoder
 from jnlu.model.fast import ARCHITECTURES, fast_forward, has_fast_path
 from jnlu.model.hardware import MAX_TOKENS, Hardware
 from jnlu.model.head import Head
@@ -69,18 +69,19 @@ class Network(nn.Module):
         read = (
             None if head.first_token_only else np.flatnonzero(examples.by_token.get("read", np.ones(len(tokens.ids))))
         )
-        if self.fast:
-            on_gpu = device.type == "cuda"
-            output = fast_forward(
-                model, tokens, read, fused=on_gpu, compiled=on_gpu and self.pretrained.settings.compile
-            )
-        else:
-            output = model(**self._padded(model, tokens))
+        only = None if head.vocabulary is None else to_device(np.array(head.vocabulary), device)
+        with scoring_only(model, only) if only is not None and tied_decoder(model) else nullcontext():
+            if self.fast:
+                on_gpu = device.type == "cuda"
+                compiled = on_gpu and self.pretrained.settings.compile
+                output = fast_forward(model, tokens, read, fused=on_gpu, compiled=compiled)
+            else:
+                output = model(**self._padded(model, tokens))
         logits = torch.stack([output[name] for name in head.outputs], -1) if len(head.outputs) > 1 else output.logits
         logits = logits.flatten(end_dim=-2)
         if read is not None and not self.fast:
             logits = logits[to_device(np.flatnonzero(tokens.mask())[read], device)]
-        return logits.float()
+        return (logits[:, only] if only is not None and not tied_decoder(model) else logits).float()
 
     def _padded(self, model: Any, tokens: Tokens) -> dict[str, Tensor]:
         inputs = {"input_ids": tokens.padded(tokens.ids, self.padding_id), "attention_mask": tokens.mask().astype(int)}
@@ -147,19 +148,23 @@ class Network(nn.Module):
 
     @contextmanager
     def only_rows(self, ids: np.ndarray) -> Iterator[ActiveRows | None]:
-        """Trains only these embedding rows, unless a head is tied to the table and so reaches all of them."""
+        """Trains only these embedding rows, and those that tied heads score, unless a head scores all of them."""
         models = [self.model(task) for task in self.heads]
         table = models[0].get_input_embeddings()
-        if type(table) is not nn.Embedding or any(model.get_output_embeddings() is not None for model in models):
+        tied = {task: self.model(task) for task in self.heads if self.model(task).get_output_embeddings() is not None}
+        scored = [self.heads[task].vocabulary if tied_decoder(model) else None for task, model in tied.items()]
+        if type(table) is not nn.Embedding or None in scored:
             yield None
             return
-        active = ActiveRows(table, np.union1d(ids, [self.padding_id]))
+        active = ActiveRows(table, np.unique(np.concatenate([ids, [self.padding_id], *filter(None, scored)])))
         for model in models:
             model.set_input_embeddings(active)
         yield active
         merged = active.merged()
         for model in models:
             model.set_input_embeddings(merged)
+        for model in tied.values():
+            model.get_output_embeddings().weight = merged.weight
 
     def depths(self) -> dict[nn.Parameter, int]:
         """0 for the embeddings, then each layer's number, and one more for the poolers and the heads."""

@@ -82,16 +82,13 @@ class Pretrained:
         shifted = any(family in config.model_type for family in ("roberta", "luke", "camembert", "mpnet"))
         return positions - config.pad_token_id - 1 if positions and shifted else positions
 
-    def load(self, auto_class: str, **changes: Any) -> Any:
-        """The stock model with fp32 weights, whatever the checkpoint's dtype, and a new head."""
+    def _load(self, auto_class: str, config: Any) -> tuple[Any, dict[str, Any]]:
         import torch
         import transformers
 
-        config = self.config(**changes)
-        saved_as = config.architectures or []
         try:
             with without_load_report():
-                model, report = getattr(transformers, auto_class).from_pretrained(
+                return getattr(transformers, auto_class).from_pretrained(
                     self.folder,
                     config=config,
                     dtype=torch.float32,
@@ -102,6 +99,22 @@ class Pretrained:
                 )
         except Exception as error:
             raise SetupError(f"Can't load {self.settings.name} with {auto_class}: {error}".split("\n")[0]) from error
+
+    def require_head(self, auto_class: str, task: str) -> None:
+        model, report = self._load(auto_class, self.config())
+        if any(not key.startswith(model.base_model_prefix) for key in report["missing_keys"]):
+            raise SetupError(
+                f"{task} needs a pretrained masked-LM head, and {self.settings.name} comes without one. "
+                "Take another model, such as model=tohoku_v3 or model=mbert."
+            )
+
+    def load(self, auto_class: str, **changes: Any) -> Any:
+        """The stock model with fp32 weights, whatever the checkpoint's dtype, and a new head."""
+        import torch
+
+        config = self.config(**changes)
+        saved_as = config.architectures or []
+        model, report = self._load(auto_class, config)
         lacking = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
         lacking = sorted(key for key in lacking if key.startswith(model.base_model_prefix) and ".pooler." not in key)
         if lacking:

@@ -15,7 +15,7 @@ from jnlu.reports.comparison import Line, compare_groups, score_table
 from jnlu.reports.folds import pool_folds
 from jnlu.reports.groups import Group, choose_baselines, group_runs
 from jnlu.reports.matrices import leaderboard, task_matrices
-from jnlu.reports.mistakes import confusion_table, label_changes, overlap_table, worst_rows
+from jnlu.reports.mistakes import confusion_table, correction_tables, label_changes, overlap_table, worst_rows
 from jnlu.reports.ranking import rankings
 from jnlu.reports.runs import Found, Run, find_runs
 from jnlu.reports.students import class_tables, students_table
@@ -62,6 +62,7 @@ class Report:
             "confusions": [table for line in lines if (table := confusion_table(group, line.split))],
             # Dev where there is one, so that reading the page tunes nothing to test.
             "worst": worst_rows(group.first, lines[0].split) if lines else None,
+            "corrections": correction_tables(group.first, lines[0].split) if lines else [],
             "changes": label_changes(lines[0]) if lines else None,
         }
 

@@ -68,7 +68,7 @@ def curves(group: Group) -> Svg:
         ends = list(accumulate(stage["steps"] for stage in group.first.metrics["stages"]))
         for panel, title in ((train, f"{task}: train loss"), (dev, f"{task}: dev {metric}")):
             panel.set_title(title, loc="left", **PLAIN)
-            panel.set_xlim(0, 1.02 * max(run.history[-1]["step"] for run in group.runs))
+            panel.set_xlim(0, 1.02 * max(1, *(run.history[-1]["step"] for run in group.runs)))
             for end in ends[:-1]:
                 panel.axvline(end, color="grey", linestyle="--", linewidth=0.8)
     for panel in panels[-1]:

@@ -12,23 +12,14 @@ from jnlu.reports.groups import Group
 from jnlu.reports.runs import Run, class_names
 from jnlu.reports.statistics import compare
 from jnlu.reports.tables import Table
+from jnlu.text.edits import edits_between
 
 EXAMPLES = 20
 MAX_EXAMPLE_CHARACTERS = 300
 # A larger matrix can't be read.
 MAX_LABELS = 30
-NOT_INPUTS = (
-    "id",
-    "label",
-    "difficulty",
-    "prediction",
-    "probabilities",
-    "start",
-    "end",
-    "key",
-    "in_training_data",
-    "scored",
-)
+ANSWER_FIELDS = ("label", "prediction", "probabilities", "start", "end", "edits", "truncated")
+NOT_INPUTS = ("id", *ANSWER_FIELDS, "difficulty", "key", "in_training_data", "scored")
 
 
 def confusion_table(group: Group, split: str) -> Table | None:
@@ -57,8 +48,33 @@ def worst_rows(run: Run, split: str) -> Table:
             return 0
         return 1 - METRICS[run.metric](*(np.fromiter([row[name]], object) for name in ("label", "prediction")))
 
-    wrong = sorted(filter(badness, run.rows(split)), key=badness, reverse=True)
+    wrong = sorted((row for row in run.rows(split) if "edits" not in row and badness(row)), key=badness, reverse=True)
     return _examples(f"The worst errors on {split}, seed {run.seed}", wrong, ["label", "prediction"])
+
+
+def correction_tables(run: Run, split: str) -> list[Table]:
+    """For a task whose answers are edits."""
+    found = defaultdict(list)
+    for row in (row for row in run.rows(split) if "edits" in row):
+        if row["text"] != row["label"]:
+            found["Hits" if row["prediction"] == row["label"] else "Misses"].append(row)
+        elif row["edits"]:
+            found["False alarms"].append(row)
+    tables = []
+    for name in (name for name in ("Hits", "Misses", "False alarms") if found[name]):
+        rows = [
+            [
+                row["id"],
+                _shortened(row["text"]),
+                ", ".join(f"{row['text'][a:b]}→{new}" for a, b, new in edits_between(row["text"], row["label"])),
+                ", ".join(f"{edit['old']}→{edit['new']} ({edit['confidence']:.2f})" for edit in row["edits"]),
+            ]
+            for row in found[name][:EXAMPLES]
+        ]
+        tables.append(
+            Table(f"{name} on {split}, seed {run.seed}: {len(found[name]):,}", ["id", "text", "needed", "made"], rows)
+        )
+    return tables
 
 
 def _examples(title: str, rows: list[dict[str, Any]], answers: list[str]) -> Table:

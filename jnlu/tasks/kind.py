@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -31,6 +31,8 @@ Rows = Any
 Row = Mapping[str, Any]
 #: `prediction`, and whatever else the user should see.
 Answer = dict[str, Any]
+#: Runs the model on some rows, and gives what `Kind.answers` makes of each.
+Ask = Callable[[Sequence[Row]], list[Answer]]
 
 
 class Kind(ABC):
@@ -39,15 +41,18 @@ class Kind(ABC):
     #: Those of the settings in `OPTIONAL` that it uses. It refuses the others, and so ignores none.
     #: "augment" says that a row's label survives changes to its text, and "pseudo_labels" that it has classes.
     takes: ClassVar[tuple[str, ...]] = ()
-    OPTIONAL = ("class_weights", "long", "columns.text_pair", "columns.choices")
+    OPTIONAL = ("class_weights", "long", "columns.text_pair", "columns.choices", "correction")
+    #: What it chooses on dev once it is trained, if anything.
+    tunes: ClassVar[str | None] = None
 
     def __init__(self, task: TaskSettings) -> None:
         self.task = task
         self.metric = task.metric or self.metric_names[0]
         if self.metric not in self.metric_names:
             raise ConfigError(f"{task.name} has no metric '{self.metric}'. {suggest(self.metric, self.metric_names)}")
+        plain = TaskSettings(name=task.name)
         for name in self.OPTIONAL:
-            if name not in self.takes and attrgetter(name)(task):
+            if name not in self.takes and attrgetter(name)(task) != attrgetter(name)(plain):
                 raise ConfigError(f"tasks.{task.name}.{name} is set, but a task of its kind has no use for it")
         if task.long and task.columns.text_pair:
             raise ConfigError(f"tasks.{task.name}.long is for single texts, not pairs")
@@ -69,6 +74,10 @@ class Kind(ABC):
                 raise
         return read_plain(path, list(self.task.columns.inputs.values()), tabs=True)
 
+    def is_running_text(self, path: Path, named: Sequence[str] = ()) -> bool:
+        """Whether its answers to that input, put in place of its lines, are a text again."""
+        return False
+
     def skips(self, record: Record) -> bool:
         label = record.get(self.task.columns.label) if self.task.skip_labels else None
         if label is None:
@@ -81,6 +90,10 @@ class Kind(ABC):
         row = {"id": record.get(self.task.columns.id or "id") or str(number), **self.read(record)}
         unlabelled = label_optional and not record.has(self.task.columns.label)
         return row | {"label": None if unlabelled else self.read_label(record)}
+
+    def rows(self, record: Record, number: int, label_optional: bool) -> Iterable[dict[str, Any]]:
+        """Those that a record of the task's own files gives."""
+        return [self.row(record, number, label_optional)]
 
     def read(self, record: Record) -> dict[str, Any]:
         """A row's inputs."""
@@ -98,10 +111,20 @@ class Kind(ABC):
         """The group whose share a split keeps."""
         return None
 
+    def collect(self, rows: Rows) -> None:  # noqa: B027 (most kinds learn nothing)
+        """Learns from all the training rows that the guard has left, before any limit."""
+
+    def rewrite(self, rows: Rows, split: str) -> list[Row] | None:
+        """Rows in place of a split's own, made with what `collect` learned. None leaves them."""
+        return None
+
     def fit(self, labels: Sequence[Any]) -> None:  # noqa: B027 (most kinds learn nothing)
         """Learns `state` from the training rows' labels."""
 
     # From rows to examples.
+
+    def fit_tokens(self, rows: Rows, tokenizer: Tokenizer) -> None:  # noqa: B027 (most kinds learn nothing)
+        """Adds to `state` what depends on the training rows' tokens."""
 
     def tokenize(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
         texts = [rows[name] for name in self.task.columns.inputs]
@@ -109,7 +132,10 @@ class Kind(ABC):
 
     @abstractmethod
     def add_targets(self, examples: Examples, rows: Rows) -> Examples:
-        """Adds what `losses` needs. `by_row["unalignable"]` may mark rows whose label the tokens can't give."""
+        """Adds what `losses` needs. `by_row["unalignable"]` may mark rows whose label the tokens can't give.
+
+        Training leaves out the rows that `by_row["filtered"]` marks.
+        """
 
     def encode(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
         examples = self.tokenize(rows, tokenizer)
@@ -133,6 +159,18 @@ class Kind(ABC):
 
     @abstractmethod
     def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]: ...
+
+    def respond(self, rows: Sequence[Row], ask: Ask) -> list[Answer]:
+        """For a kind that asks the model about parts of a row, or more than once."""
+        return ask(rows)
+
+    def tune(self, answers: Sequence[Answer], rows: Sequence[Row]) -> dict[str, Any]:
+        """What it `tunes`, from its responses to dev, which may have no rows. It is saved with the model."""
+        return {}
+
+    def settle(self, answer: Answer, row: Row, tuned: dict[str, Any]) -> Answer:
+        """The answer that a response gives under what was tuned."""
+        return answer
 
     def scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> dict[str, float]:
         gold, predicted = self.as_array(labels), self.as_array([answer["prediction"] for answer in answers])

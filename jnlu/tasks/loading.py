@@ -20,7 +20,7 @@ from jnlu.errors import ConfigError, DataError
 from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind
 from jnlu.tasks.registry import make_kind
-from jnlu.tasks.task import Split, Task, as_dataset
+from jnlu.tasks.task import Split, Task
 
 SPLIT_ALIASES = {"valid": "dev", "validation": "dev", "val": "dev"}
 
@@ -123,15 +123,16 @@ def _split(kind: Kind, name: str, records: Iterable[Record], **skipped: int) -> 
         if kind.skips(record):
             counts["label"] += 1
             continue
-        rows.append(kind.row(record, number, label_optional=name in ("test", "unlabelled")))
-        if name == "train" and (column := kind.task.columns.difficulty):
-            rows[-1]["difficulty"] = record.number(column)
-        if rows[-1]["label"] is None:
-            unlabelled = unlabelled or record
+        for row in kind.rows(record, number, label_optional=name in ("test", "unlabelled")):
+            rows.append(row)
+            if name == "train" and (column := kind.task.columns.difficulty):
+                row["difficulty"] = record.number(column)
+            if row["label"] is None:
+                unlabelled = unlabelled or record
     task = kind.task
     if name == "test" and unlabelled and any(row["label"] is not None for row in rows):
         raise unlabelled.error(f"'{task.columns.label}' is missing, though other rows have it")
     known = {*task.labels, *task.aliases.values()}
     if name == "train" and not counts["label"] and not known.issuperset(task.skip_labels):
         raise ConfigError(f"tasks.{task.name}.skip_labels={task.skip_labels} matches no training row")
-    return Split(as_dataset(rows), np.array([kind.key(row) for row in rows], dtype=np.int64), dict(+counts))
+    return Split.of(kind, rows, dict(+counts))

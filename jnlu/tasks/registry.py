@@ -13,6 +13,8 @@ KINDS = {
     "span_extraction": "jnlu.tasks.span_extraction.SpanExtraction",
     "tagging": "jnlu.tasks.tagging.Tagging",
     "masked_lm": "jnlu.tasks.masked_lm.MaskedLM",
+    "correction": "jnlu.tasks.correction.kind.Correction",
+    "synthetic_correction": "jnlu.tasks.correction.synthetic.SyntheticCorrection",
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from jnlu.data.settings import TaskSettings
 from jnlu.data.sources import DataFile
-from jnlu.tasks.kind import Kind, Rows
+from jnlu.tasks.kind import Kind, Row, Rows
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Split:
     keys: np.ndarray
     #: Rows of the file that were left out, by reason.
     skipped: dict[str, int]
+
+    @staticmethod
+    def of(kind: Kind, rows: Sequence[Row], skipped: dict[str, int]) -> Split:
+        return Split(as_dataset(rows), np.array([kind.key(row) for row in rows], dtype=np.int64), skipped)
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -1,6 +1,7 @@
 """Words and spans of raw text."""
 
-from functools import cache
+import csv
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 
@@ -11,6 +12,8 @@ class Word(NamedTuple):
     #: UniDic's part of speech, in two levels.
     part: tuple[str, str]
     lemma: str
+    #: In katakana.
+    reading: str
 
 
 @cache
@@ -27,12 +30,25 @@ def words(text: str) -> list[str]:
     return _tagger().parse(text.replace("\0", " ")).split()
 
 
+def placed(text: str) -> list[tuple[int, Word]]:
+    """Each word with its place in the text."""
+    found, at = [], 0
+    for word in analyse(text):
+        found.append((at + len(word.space), word))
+        at += len(word.space) + len(word.surface)
+    return found
+
+
 def analyse(text: str) -> list[Word]:
-    # A word that the dictionary lacks has no lemma.
-    return [
-        Word(node.white_space, node.surface, node.feature[:2], (*node.feature[7:8], node.surface)[0])
-        for node in _tagger()(text.replace("\0", " "))
-    ]
+    return [_word(node.white_space, node.surface, node.feature_raw) for node in _tagger()(text.replace("\0", " "))]
+
+
+@lru_cache(maxsize=1 << 16)
+def _word(space: str, surface: str, features: str) -> Word:
+    fields = next(csv.reader([features]))
+    # A word that the dictionary lacks has only its part of speech.
+    lemma, reading = (fields[7], fields[17]) if len(fields) > 17 else (surface, "")
+    return Word(space, surface, (fields[0], fields[1]), lemma, reading.strip("*"))
 
 
 def word_starts(text: str) -> list[int]:

@@ -49,6 +49,11 @@ class StageFit:
     def run(self) -> tuple[StageRecord, Evaluation]:
         session, stage = self.session, self.stage
         self.started = time.perf_counter()
+        if not stage.steps:
+            place = {"stage": stage.number, "epoch": 0, "step": session.steps_before, "last": True}
+            event = {"event": "dev", **place, "scores": self.judge.evaluation.dev_scores()}
+            session.publish(event)
+            return StageRecord(self.key, 0, 0, time.perf_counter() - self.started, [event]), self.judge.evaluation
         if session.plan.settings.trainer.gradient_checkpointing:
             for task in stage.rows:
                 session.network.model(task).activation_checkpointing_enable()

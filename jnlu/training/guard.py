@@ -29,15 +29,20 @@ def guard(task: Task, protected: list[np.ndarray], settings: RunSettings) -> Tas
             "If one file stands for two splits, remove one of them, as in task.files.test=null."
         )
     train, unlabelled = _hide_labels(task, train, protected * (settings.data.overlap == "drop"))
+    task.kind.collect(train.rows)
     train = train.select(sample(train.keys, task.settings.limit or len(train)), "limit")
-    task.kind.fit(train.labels)
     cap = settings.trainer.max_scored_rows
     scored = {
         split: rows.select(np.arange(len(rows))[:cap], "max_scored_rows")
         for split, rows in task.splits.items()
         if split != "train"
     }
-    return replace(task, splits={"train": train, **scored}, unlabelled=unlabelled)
+    splits = {"train": train, **scored}
+    for name, split in splits.items():
+        if (rows := task.kind.rewrite(split.rows, name)) is not None:
+            splits[name] = Split.of(task.kind, rows, split.skipped)
+    task.kind.fit(splits["train"].labels)
+    return replace(task, splits=splits, unlabelled=unlabelled)
 
 
 def _hide_labels(task: Task, train: Split, protected: list[np.ndarray]) -> tuple[Split, Split | None]:

@@ -25,6 +25,7 @@ from jnlu.training.plan import Plan
 from jnlu.training.session import Session
 from jnlu.training.store import StageRecord
 
+PATHS: Any = {"files": True, "correction": {"words"}}
 PACKAGES = ("jnlu", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "fugashi", "numpy")
 
 
@@ -41,13 +42,15 @@ def write_results(
         if own := evaluation.scores(task, split):
             scores[task][split] = own
 
+    tuned = {task: evaluation.tuned(task) for task in session.network.heads}
+
     def write() -> None:
         for task, split in splits:
             write_jsonl(folder.predictions(task, split), _predictions(evaluation, task, split))
         for number, taught in session.taught.items():
             write_jsonl(folder.pseudo_labels(number), taught.lines())
-        metrics = _metrics(session, records, scores, searched)
-        _export(session, folder.model)
+        metrics = _metrics(session, records, scores, tuned, searched)
+        _export(session, folder.model, tuned)
         write_text(folder.model / "README.md", model_card(plan, metrics))
         write_json(folder.metrics, metrics)
         _show(metrics)
@@ -70,11 +73,11 @@ def _predictions(evaluation: Evaluation, task: str, split: str) -> Iterator[dict
         yield row | answer | {"key": f"{key:016x}", "in_training_data": seen, "scored": scored}
 
 
-def _export(session: Session, folder: Path) -> None:
+def _export(session: Session, folder: Path, tuned: dict[str, Any]) -> None:
     kinds = {name: task.kind for name, task in session.plan.tasks.items() if name in session.network.heads}
     descriptions = {
         # Where the user's files lie is nothing that a shared model should tell.
-        name: {"settings": kind.task.model_dump(exclude={"files"}), "state": kind.state}
+        name: {"settings": kind.task.model_dump(exclude=PATHS), "state": kind.state, "tuned": tuned[name]}
         for name, kind in kinds.items()
     }
     try:
@@ -83,14 +86,16 @@ def _export(session: Session, folder: Path) -> None:
         raise SetupError(f"Can't write {folder}: {error}") from error
 
 
-def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any], searched: bool) -> dict[str, Any]:
+def _metrics(
+    session: Session, records: list[StageRecord], scores: dict[str, Any], tuned: dict[str, Any], searched: bool
+) -> dict[str, Any]:
     plan, settings, pretrained = session.plan, session.plan.settings, session.network.pretrained
     rows: dict[str, Any] = {name: {} for name in plan.tasks}
     for name, task in plan.tasks.items():
         for split, own in task.splits.items():
             marks = session.examples[name][split].by_row
             faults: dict[str, Any] = {
-                fault: int(marks[fault].sum()) for fault in ("truncated", "unalignable") if fault in marks
+                fault: int(marks[fault].sum()) for fault in ("truncated", "unalignable", "filtered") if fault in marks
             }
             rows[name][split] = {"rows": len(own), **faults, "skipped": own.skipped}
             if split in scores.get(name, ()):
@@ -105,7 +110,11 @@ def _metrics(session: Session, records: list[StageRecord], scores: dict[str, Any
         "seed": settings.seed,
         "main_metric": {name: task.kind.metric for name, task in plan.tasks.items()},
         "scores": scores,
-        "dev_chose": ["epoch"] * settings.trainer.dev_chooses + ["temperature"] * calibrated + ["trial"] * searched,
+        "dev_chose": ["epoch"] * settings.trainer.dev_chooses
+        + list(tuned.get(plan.target, ()))
+        + ["temperature"] * calibrated
+        + ["trial"] * searched,
+        "tuned": {task: own for task, own in tuned.items() if own},
         "overlap_kept": settings.data.overlap != "drop",
         "overlap": {name: {"dropped": plan.dropped(name), "found": found} for name, found in plan.overlapping.items()},
         "rows": rows,
@@ -149,7 +158,9 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
         if cut := sum(rows.get("truncated", 0) for rows in splits.values()):
             yield f"{cut:,} rows of {task} were longer than its max_length, and were truncated."
         if odd := sum(rows.get("unalignable", 0) for rows in splits.values()):
-            yield f"{odd:,} rows of {task} have a span that this model's tokens can't give exactly. They still count."
+            yield f"{odd:,} rows of {task} have a label that this model can't give exactly. They still count."
+        if left := splits["train"].get("filtered"):
+            yield f"The filter of {task}'s method left {left:,} of its {splits['train']['rows']:,} training rows out."
         if any("max_scored_rows" in rows["skipped"] for rows in splits.values()):
             yield f"trainer.max_scored_rows left out part of {task}'s dev or test rows."
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jnlu.errors import ConfigError
+from jnlu.errors import ConfigError, DataError
 from jnlu.files import derive_seed
 from jnlu.model.hardware import Hardware, set_deterministic
 from jnlu.model.network import Network
@@ -52,6 +52,10 @@ class Session:
         set_deterministic(trainer.deterministic)
         hardware = Hardware.choose(trainer.accelerator, trainer.precision, ranks.local)
         network = Network(pretrained, hardware, plan.settings.data.max_tokens)
+        for task in plan.tasks.values():
+            task.kind.fit_tokens(task.splits["train"].rows, pretrained.tokenizer)
+            if (head := task.kind.head()).pretrained:
+                pretrained.require_head(head.auto_class, task.settings.name)
         examples = {
             name: {split: task.kind.encode(rows.rows, pretrained.tokenizer) for split, rows in task.splits.items()}
             for name, task in plan.tasks.items()
@@ -63,6 +67,9 @@ class Session:
                 raise ConfigError(
                     f"{name} has rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={limit}"
                 )
+        for name, splits in examples.items():
+            if splits["train"].by_row.get("filtered", np.zeros(1)).all():
+                raise DataError(f"The method of {name} can learn from none of its training rows")
         for stage in (stage for stage in plan.stages if isinstance(stage.optim.freeze, int)):
             if stage.optim.freeze > (layers := pretrained.config().num_hidden_layers):
                 raise ConfigError(

@@ -26,7 +26,8 @@ class TrainerSettings(Settings):
     nodes: Count = 1
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     deterministic: bool = False
-    max_epochs: Count = 4
+    #: 0 scores the model as it comes.
+    max_epochs: Whole = 4
     max_steps: Count | None = None
     accumulate: Count = 1
     gradient_checkpointing: bool = False

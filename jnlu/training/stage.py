@@ -79,7 +79,7 @@ class Stage:
 
     def scores(self, steps_done: int) -> bool:
         """Whether dev is scored after that step. The epochs that `min_steps` adds bring no more scores."""
-        epochs = self.score_every * math.ceil(self.epochs / self.max_epochs)
+        epochs = self.score_every * math.ceil(self.epochs / (self.max_epochs or 1))
         return steps_done % (self.epoch_steps * epochs) == 0 or steps_done == self.steps
 
     def logs(self, steps_done: int) -> bool:

@@ -125,7 +125,7 @@ class AugmentSettings(Settings):
 
 
 class SelfTrainingSettings(Settings):
-    """What is left out follows the rule. The numbered rules are those of Otsuka (2022), and `mean` is jnlu's."""
+    """What is left out follows the rule. The numbered rules are from Otsuka's thesis, and `mean` is jnlu's."""
 
     rule: Annotated[Literal["1", "2", "3", "4", "mean"], BeforeValidator(str)] = "mean"
     views: View | None = None

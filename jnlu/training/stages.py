@@ -21,6 +21,9 @@ def run_stages(session: Session, checkpoints: Checkpoints, shared: int) -> tuple
     resumed, evaluation = len(records), Evaluation(session, plan.stages[-1])
     for place, stage in enumerate(plan.stages):
         previous, taught = records[place - 1].key if place else None, None
+        for task in stage.rows:
+            filtered = session.examples[task]["train"].by_row.get("filtered", ())
+            stage = plan.stages[place] = stage.with_more_rows(task, -int(sum(filtered)))
         if stage.student and previous:
             taught = session.taught[stage.number] = Teacher(session, plan.stages[place - 1], previous, readings).label()
             # Only now is its length known.

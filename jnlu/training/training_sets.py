@@ -19,6 +19,9 @@ def training_set(
 ) -> TrainingSet:
     task, tokenizer = session.plan.tasks[name], session.network.pretrained.tokenizer
     kind, rows, examples = task.kind, task.splits["train"].rows, session.examples[name]["train"]
+    if "filtered" in examples.by_row:
+        kept = np.flatnonzero(~examples.by_row["filtered"])
+        rows, examples = task.splits["train"].select(kept, "filtered").rows, examples.take(kept)
     if taught and name == session.plan.target and (added := list(taught.rows())):
         columns = {column: [row[column] for row in added] for column in added[0]}
         more = kind.encode(columns, tokenizer)

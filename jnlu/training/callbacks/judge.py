@@ -31,7 +31,7 @@ class Judge(pl.Callback):
         if not self.stage.scores(module.steps_done):
             return
         evaluation = Evaluation(self.session, self.stage)
-        scores = {task: own for task in self.stage.rows if (own := evaluation.scores(task, "dev"))}
+        scores = evaluation.dev_scores()
         merit = self._merit(scores)
         improved = merit is None or merit > self.best
         if improved:

@@ -1,0 +1,66 @@
+"""Correction that learns from clean text, by making its own mistakes."""
+
+import random
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jnlu.data.records import Record, fold
+from jnlu.data.settings import Columns
+from jnlu.errors import DataError, MissingColumn
+from jnlu.tasks.correction.kind import Correction, plain_lines
+from jnlu.tasks.kind import Row, Rows
+from jnlu.text.homophones import KANJI, Mistakes
+from jnlu.text.sentences import sentences
+
+# JWTD's columns. A file that has them, such as a test file, holds real mistakes.
+REAL = ("pre_text", "post_text")
+
+
+class SyntheticCorrection(Correction):
+    """Its rows are clean sentences until they are split, so no sentence is on two sides with two mistakes."""
+
+    @classmethod
+    def records(cls, path: Path, columns: Columns, label_optional: bool) -> Iterable[Record]:
+        if path.suffix.lower() == ".txt":
+            return plain_lines(path, columns.text)
+        try:
+            found = super().records(path, columns, label_optional=True)
+        except MissingColumn as error:
+            try:
+                found = super().records(path, Columns(text=REAL[0], label=REAL[1]), label_optional=False)
+            except MissingColumn:
+                raise error from None
+        return (_renamed(record, columns) for record in found)
+
+    def rows(self, record: Record, number: int, label_optional: bool) -> Iterator[dict[str, Any]]:
+        row = self.row(record, number, label_optional=True)
+        if record.has(REAL[1]):
+            yield row
+            return
+        for place, sentence in enumerate(map(str.strip, sentences(row["text"]))):
+            if KANJI.search(sentence):
+                yield {"id": f"{row['id']}-{place}", "text": sentence, "label": sentence}
+
+    def rewrite(self, rows: Rows, split: str) -> list[Row]:
+        own, settings, mistakes = rows.to_list(), self.task.correction, Mistakes(self.counts)
+        if any(row["text"] != row["label"] for row in own):
+            return super().rewrite(own, split)
+        for row in own:
+            # By the sentence and not by the seed, so that every run is scored on the same mistakes.
+            rng = random.Random(self.key(row))
+            if split != "train":
+                row["text"] = mistakes.make(row["text"], 0, rng)
+            elif rng.random() >= settings.unchanged:
+                row["text"] = mistakes.make(row["text"], settings.error_rate, rng)
+        if split == "train" and all(row["text"] == row["label"] for row in own):
+            raise DataError(f"{self.task.name}'s text has no two words that are read alike. It needs more text.")
+        return own if split == "train" else super().rewrite(own, split)
+
+
+def _renamed(record: Record, columns: Columns) -> Record:
+    """Only a real pair has a label."""
+    values = {name: value for name, value in record.values.items() if name != fold(columns.label)}
+    if record.has(REAL[1]):
+        values |= {fold(columns.text): record.text(REAL[0]), fold(columns.label): record.text(REAL[1])}
+    return Record(record.place, values)
