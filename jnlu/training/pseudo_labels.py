@@ -23,7 +23,8 @@ class PseudoLabels:
     views: list[list[dict[str, str]]]
     verdicts: Verdicts
     taken: np.ndarray
-    temperature: float
+    #: The factors on the logits, where dev chose them.
+    scales: dict[str, float]
     teacher_test: dict[str, float]
 
     @cached_property
@@ -67,7 +68,7 @@ class PseudoLabels:
             **counts(self.taken),
             "by_class": {label: counts(self.taken & (classes == number)) for number, label in enumerate(labels)},
             "by_threshold": [{"threshold": t, **counts((confidence > 0) & (confidence >= t))} for t in THRESHOLDS],
-            "temperature": self.temperature,
+            "scales": self.scales,
             "teacher_test": self.teacher_test,
         }
 

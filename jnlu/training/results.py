@@ -102,7 +102,7 @@ def _metrics(
                 rows[name][split]["scored"] = int(plan.scored(name, split, plan.stages[-1]).sum())
         if task.unlabelled is not None:
             rows[name]["unlabelled"] = {"rows": len(task.unlabelled), "skipped": task.unlabelled.skipped}
-    calibrated = bool(session.taught and settings.self_training and settings.self_training.calibrate)
+    calibrated = any(taught.scales for taught in session.taught.values())
     metrics = {
         "format": FORMAT,
         "task": plan.target,
@@ -112,7 +112,7 @@ def _metrics(
         "scores": scores,
         "dev_chose": ["epoch"] * settings.trainer.dev_chooses
         + list(tuned.get(plan.target, ()))
-        + ["temperature"] * calibrated
+        + ["teacher's calibration"] * calibrated
         + ["trial"] * searched,
         "tuned": {task: own for task, own in tuned.items() if own},
         "overlap_kept": settings.data.overlap != "drop",

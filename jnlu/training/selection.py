@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from jnlu.training.stage_settings import SelfTrainingSettings
@@ -46,10 +46,14 @@ def select(verdicts: Verdicts, settings: SelfTrainingSettings) -> np.ndarray:
     return taken
 
 
-def fit_temperature(logits: np.ndarray, classes: np.ndarray) -> float:
-    """The divisor of the logits that makes the true classes likeliest (Guo et al., 2017)."""
+def fit_scales(logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """For [rows, classes, models], a factor on each model's logits, so that their sum makes the true classes likeliest.
 
-    def loss(log_temperature: float) -> float:
-        return -log_softmax(logits / np.exp(log_temperature), axis=1)[np.arange(len(classes)), classes].mean()
+    With one model, this is temperature scaling (Guo et al., 2017). A prior keeps a few rows from moving them far.
+    """
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))
+    def loss(log_scales: np.ndarray) -> float:
+        fit = log_softmax(logits @ np.exp(log_scales), axis=1)[np.arange(len(classes)), classes].sum()
+        return (log_scales**2).sum() / 2 - fit
+
+    return np.exp(minimize(loss, np.zeros(logits.shape[2]), method="L-BFGS-B").x)

@@ -136,7 +136,9 @@ class SelfTrainingSettings(Settings):
     #: Take only this share of the documents that the teacher gives each class, the surest first.
     share: Fraction | None = None
     soft: bool | None = None
-    calibrate: bool = False
+    #: A linear model on the whole text's words votes with the teacher.
+    lexical: bool | None = None
+    calibrate: bool | None = None
     #: Students in turn, each the teacher of the next. 0 is the teacher alone.
     rounds: Annotated[Whole, Field(le=100)] = 1
 
@@ -157,6 +159,14 @@ class SelfTrainingSettings(Settings):
     @property
     def share_of_each_class(self) -> float | None:
         return self.share or (0.7 if self.rule == "mean" else None)
+
+    @property
+    def is_lexical(self) -> bool:
+        return self.rule == "mean" if self.lexical is None else self.lexical
+
+    @property
+    def calibrates(self) -> bool:
+        return self.rule == "mean" if self.calibrate is None else self.calibrate
 
     @property
     def soft_labels(self) -> bool:

@@ -11,12 +11,14 @@ from scipy.special import softmax
 
 from jnlu.data.overlap import occurs_in
 from jnlu.files import digest
+from jnlu.tasks.task import Split
 from jnlu.terminal import say
 from jnlu.text.examples import Examples
 from jnlu.text.sentences import views
 from jnlu.training.evaluation import Evaluation
+from jnlu.training.lexical import lexical_logits
 from jnlu.training.pseudo_labels import PseudoLabels
-from jnlu.training.selection import fit_temperature, judge, select
+from jnlu.training.selection import fit_scales, judge, select
 from jnlu.training.session import Session
 from jnlu.training.stage import Stage
 from jnlu.training.store import Readings
@@ -49,11 +51,22 @@ class Teacher:
         whole = [[{name: row[name] for name in self.task.settings.columns.inputs}] for row in documents]
         seen = whole if settings.view == "whole" else list(self._views(documents))
         logits = self._logits(self._tokenize([texts for own in seen for texts in own]), announce=True)
-        temperature = self._temperature() if settings.calibrate else 1.0
-        verdicts = judge(softmax(logits / temperature, axis=1), np.array([len(own) for own in seen]), settings)
+        counts, dev = np.array([len(own) for own in seen]), self.task.splits.get("dev")
+        dev = dev if settings.calibrates else None
+        models = {"teacher": logits}
+        on_dev = [self._logits(self.session.examples[self.target]["dev"])] if dev else []
+        if settings.is_lexical:
+            train = self.task.splits["train"]
+            classes, others = self.kind.as_array(train.labels), self._texts(pool) + (self._texts(dev) if dev else [])
+            found = lexical_logits(self._texts(train), classes, len(self.task.settings.labels), others, len(pool))
+            models["lexical"] = found[: len(pool)].repeat(counts, axis=0)
+            on_dev.append(found[len(pool) :])
+        scales = fit_scales(np.stack(on_dev, -1), self.kind.as_array(dev.labels)) if dev else np.ones(len(models))
+        verdicts = judge(softmax(np.stack(list(models.values()), -1) @ scales, axis=1), counts, settings)
+        fitted = dict(zip(models, scales.tolist(), strict=True)) if dev else {}
         taught = whole if settings.rule == "4" else seen
         return PseudoLabels(
-            self.kind, settings, documents, taught, verdicts, select(verdicts, settings), temperature, self._scores()
+            self.kind, settings, documents, taught, verdicts, select(verdicts, settings), fitted, self._scores()
         )
 
     def _views(self, documents: list[dict[str, Any]]) -> Iterator[list[Texts]]:
@@ -86,9 +99,10 @@ class Teacher:
             parts.append(self.readings.get(digest(self.key, *chunk.arrays().values()), partial(infer, chunk, start)))
         return np.concatenate(parts).astype(float)
 
-    def _temperature(self) -> float:
-        dev = self.session.examples[self.target]["dev"]
-        return fit_temperature(self._logits(dev), self.kind.as_array(self.task.splits["dev"].labels))
+    def _texts(self, split: Split) -> list[str]:
+        return list(
+            map("\n".join, zip(*(split.rows[name][:] for name in self.task.settings.columns.inputs), strict=True))
+        )
 
     def _scores(self) -> dict[str, float]:
         """On test, to stand beside the student's. Its stage has recorded those on dev."""

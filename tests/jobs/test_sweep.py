@@ -121,7 +121,7 @@ def test_every_experiment_runs(name, lab):
     words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *third_task(lab), *stand_ins(lab)]
     if name.startswith("study_a"):
         words += ["task=jnli", "seed=0"]
-    if name.startswith("study_c"):
+    if name in ("study_c", "few_labels"):
         words += [f"task.files.train={write_rows(lab.file('news', 'train'), articles())}", "task.labels_per_class=2"]
     searches = any(cell.config.search for cell in expand(Composer(), [Override.parse(f"experiments={name}")]))
     words = lab.words(*words, *["search.trials=2"] * searches)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jnlu.training.selection import fit_temperature, judge, select
+from jnlu.training.selection import fit_scales, judge, select
 from jnlu.training.stage_settings import SelfTrainingSettings
 
 # Each document's views, with the probabilities of three classes.
@@ -49,4 +49,9 @@ def test_the_mean_rule_takes_a_share_of_each_class():
 
 def test_calibration_worked_out_by_hand():
     # Odds of 81 to 1, and right three times in four: the fourth root makes them 3 to 1.
-    assert fit_temperature(np.log([[81.0, 1]] * 4), np.array([0, 0, 0, 1])) == pytest.approx(4, rel=1e-3)
+    logits, classes = np.log([[81.0, 1]] * 4000)[..., None], np.tile([0, 0, 0, 1], 1000)
+    assert fit_scales(logits, classes) == pytest.approx([0.25], rel=0.01)
+    assert fit_scales(logits[:4], classes[:4]) > 0.35
+    # Beside it, a model that guesses.
+    noise = np.random.default_rng(0).normal(size=logits.shape)
+    assert fit_scales(np.dstack([logits, noise]), classes) == pytest.approx([0.25, 0], abs=0.06)

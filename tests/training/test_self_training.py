@@ -92,6 +92,12 @@ def test_hidden_labels_change_nothing_in_training(lab):
     assert taught(plain)[0]["precision"] is None
 
 
+def test_the_lexical_model_makes_up_for_a_teacher_that_knows_nothing(lab):
+    words = [*own_task(lab), "optim.lr=1e-9", "self_training.share=1"]
+    assert taught(lab.train(*words))[0]["precision"] > 0.9
+    assert taught(lab.train(*words, "self_training.lexical=false"))[0]["precision"] < 0.6
+
+
 def test_hiding_all_but_a_few_labels(lab):
     result = lab.train(
         "curriculum=self_training", "task.labels_per_class=3", "task.unlabelled_limit=25", "trainer.max_steps=2"
@@ -140,7 +146,7 @@ def test_resuming_in_the_middle_of_labelling_and_of_a_later_round(lab, monkeypat
     assert len(chunks) == done
     assert_same_run(unbroken.folder, resumed.folder)
     assert [taught(resumed, stage) for stage in (2, 3)] == [taught(unbroken, stage) for stage in (2, 3)]
-    assert resumed.metrics["dev_chose"] == ["temperature"]
+    assert resumed.metrics["dev_chose"] == ["teacher's calibration"]
 
 
 def test_soft_labels_give_the_cross_entropy_with_the_teachers_probabilities(lab):
