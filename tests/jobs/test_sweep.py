@@ -12,6 +12,7 @@ from jnlu.jobs.sweep import expand
 from jnlu.run import main
 from jnlu.training.fit import StageFit
 from tests.support import assert_same_run, finish, pairs, state, write_rows
+from tests.tasks.test_correction import jwtd, make_masked_lm
 from tests.tasks.test_kinds import files
 from tests.training.test_self_training import documents
 
@@ -121,6 +122,9 @@ def test_every_experiment_runs(name, lab):
     words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *third_task(lab), *stand_ins(lab)]
     if name.startswith("study_a"):
         words += ["task=jnli", "seed=0"]
+    if name == "study_d":
+        lab.model = make_masked_lm(lab.folder / "model")
+        words += [*jwtd(lab, version=1), "trainer.max_epochs=0,1"]
     if name in ("study_c", "few_labels"):
         words += [f"task.files.train={write_rows(lab.file('news', 'train'), articles())}", "task.labels_per_class=2"]
     searches = any(cell.config.search for cell in expand(Composer(), [Override.parse(f"experiments={name}")]))
