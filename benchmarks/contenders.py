@@ -116,7 +116,7 @@ def predict_jnlu(work: Workload, forward: str) -> Timing:
 
     def predict(columns: list[list[str]]) -> int:
         examples = network.pretrained.tokenizer.encode(columns, Cut(work.max_length))
-        network.infer("task", examples, lambda logits, batch, _: kind.answers(logits, batch, []))
+        kind.infer(network, examples, lambda logits, batch, _: kind.answers(logits, batch, []), Ranks())
         return len(examples.tokens.ids)
 
     predict([column[:8] for column in work.columns])

@@ -6,6 +6,7 @@ defaults:
   - curriculum: none
   - sampler: proportional
   - balance: none
+  - decoder: greedy
   - trainer: auto
   - logger: wandb
   - search: null

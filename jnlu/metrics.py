@@ -119,7 +119,7 @@ METRICS: dict[str, Metric] = {
         entity_recall,
     )
 }
-LOWER_IS_BETTER = frozenset({"loss", "mse", "cer", "false_alarms"})
+LOWER_IS_BETTER = frozenset({"loss", "mse", "cer", "false_alarms", "repetition"})
 
 
 def oriented(metric: str, value: float) -> float:

@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from jnlu.config.check import check
 from jnlu.data.settings import File
 from jnlu.errors import ConfigError, DataError
 from jnlu.inference.files import Writer, corrected_file, json_writer, output_file, predict_file, show_edits
@@ -17,6 +16,7 @@ from jnlu.inference.trained import load
 from jnlu.settings import Settings
 from jnlu.tasks.kind import Kind
 from jnlu.terminal import exit_status, format_value
+from jnlu.validation import check, parse_words
 
 HELP = """\
 Answer each row of a file with a trained model.
@@ -28,6 +28,7 @@ model=         a run folder, a search's folder, or an exported model
 input=         a file with the columns that training had, or plain text with a row on each line; - for standard input
 output=        .jsonl or .csv, or .txt for a corrected text. Default: JSON lines on standard output
 diff=true      for a corrector: show the changed rows as a coloured diff
+decoder.<key>= for a generator: in place of its run's setting, such as decoder.num_beams=4
 task=          another of the model's heads. Default: its target
 columns.text=  the input's own column names; also columns.text_pair, columns.label and columns.id
 accelerator=   auto, cpu or gpu
@@ -48,6 +49,7 @@ class PredictSettings(Settings):
     input: File | None
     output: Path | None = None
     diff: bool = False
+    decoder: dict[str, Any] = {}
     task: str | None = None
     columns: InputColumns = InputColumns()
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
@@ -56,17 +58,8 @@ class PredictSettings(Settings):
 
 
 def _parse(arguments: Sequence[str]) -> PredictSettings:
-    """Each value is taken as it is typed, so any path works."""
-    tree: dict[str, Any] = {"columns": {}}
-    for argument in arguments:
-        key, equals, value = argument.lstrip("+").partition("=")
-        if not equals or key == "columns":
-            raise ConfigError(f"'{argument}' should be key=value; see --help.")
-        section, dot, column = key.removeprefix("task.").partition(".")
-        if dot and section == "columns":
-            tree["columns"][column] = value
-        else:
-            tree[key] = None if (key, value) in (("input", "-"), ("output", "-")) else value
+    tree = parse_words([word.lstrip("+").removeprefix("task.") for word in arguments])
+    tree |= {key: None for key in ("input", "output") if tree.get(key) == "-"}
     settings = check(PredictSettings, tree)
     if settings.input and not Path(settings.input).is_file():
         raise ConfigError(f"input={settings.input}: should be a file, or - for standard input")
@@ -90,7 +83,7 @@ def _command(arguments: Sequence[str]) -> None:
         print(HELP)
         return
     settings = _parse(arguments)
-    model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code)
+    model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code, settings.decoder)
     columns = settings.columns.model_dump(exclude_none=True)
     kind = model.kind(settings.task, columns)
     if len(kind.task.columns.inputs) != len(model.kind(settings.task).task.columns.inputs):

@@ -3,14 +3,18 @@
 import io
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from jnlu.errors import Interrupted, JnluError
+
+T = TypeVar("T")
+PROGRESS_SECONDS = 20
 
 console = Console(markup=False, highlight=False, emoji=False)
 if not (console.is_terminal or console.is_jupyter):
@@ -20,6 +24,16 @@ if not (console.is_terminal or console.is_jupyter):
 
 def say(text: str = "", style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
+
+
+def track(items: Sequence[T], what: str) -> Iterator[T]:
+    """Says how far it is, every so often, for work that may or may not be long. Not on standard output."""
+    said = time.monotonic()
+    for number, item in enumerate(items):
+        if time.monotonic() - said > PROGRESS_SECONDS and not console.quiet:
+            print(f"{what}: {number / len(items):.0%}", file=sys.stderr, flush=True)
+            said = time.monotonic()
+        yield item
 
 
 def format_value(value: Any) -> str:

@@ -22,7 +22,8 @@ def test_commands_are_valid(command, tmp_path):
 
 
 def test_every_setting_is_in_the_reference():
-    assert [key for key in all_keys(RunSettings) if f"`{key}" not in PAGES[ROOT / "docs/config.md"]] == []
+    reference = PAGES[ROOT / "docs/config.md"] + PAGES[ROOT / "docs/generation.md"]
+    assert [key for key in all_keys(RunSettings) if f"`{key}" not in reference] == []
 
 
 def test_links_lead_somewhere():

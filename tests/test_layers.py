@@ -7,10 +7,11 @@ import jnlu
 LAYERS = [
     ("data", "text"),
     ("model",),
+    ("generation",),
     ("tasks",),
     ("training", "reports", "inference"),
     ("config", "jobs"),
-    ("run", "predict", "report"),
+    ("run", "predict", "report", "score", "rate"),
 ]
 ROOT = Path(jnlu.__file__).parent
 

@@ -1,16 +1,13 @@
-"""From a composed tree to typed settings, or to one line that says what is wrong."""
+"""Checking a run's settings, with hints for a key that is misspelt or in the wrong section."""
 
-import re
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
-
-from jnlu.errors import ConfigError, nearest, suggest
+from jnlu import validation
+from jnlu.errors import nearest, suggest
 from jnlu.settings import Settings
 from jnlu.training.settings import RunSettings
 
-S = TypeVar("S", bound=Settings)
 GROUPS = (
     "model",
     "task",
@@ -18,6 +15,7 @@ GROUPS = (
     "curriculum",
     "sampler",
     "balance",
+    "decoder",
     "logger",
     "search",
     "experiments",
@@ -25,41 +23,8 @@ GROUPS = (
 )
 
 
-def check(schema: type[S], tree: Any, prefix: str = "") -> S:
-    try:
-        return schema.model_validate(tree)
-    except ValidationError as error:
-        problems: list[Any] = error.errors()
-        # A misspelt key is also a missing one, and the more useful to hear of.
-        problems.sort(key=lambda problem: problem["type"] != "unknown_key")
-        raise ConfigError(_describe(problems, tree, prefix)) from None
-
-
-def _describe(problems: list[Any], tree: Any, prefix: str) -> str:
-    problem = problems[0]
-    key = ".".join(filter(None, [prefix, *_path(problem, tree)]))
-    if problem["type"] == "unknown_key":
-        return _unknown_key(key, str(problem["ctx"]["key"]), problem["ctx"]["known"])
-    if problem["type"] == "missing":
-        return f"{key}.{problem['loc'][-1]} must be set".lstrip(".")
-    # A value that may have one of several types has a problem for each.
-    alike = [other for other in problems if list(_path(other, tree)) == list(_path(problem, tree))]
-    reasons = (re.sub(r"^(Value error, |Input |String )", "", other["msg"]) for other in alike)
-    reason, value = ", or ".join(dict.fromkeys(reasons)), problem["input"]
-    if problem["type"] == "literal_error" and (match := nearest(str(value), re.findall("'(.*?)'", reason))):
-        reason += f". Did you mean '{match}'?"
-    if isinstance(value, dict):
-        return f"{key}: {reason}" if key else reason
-    return f"{key}={'null' if value is None else value}: {reason}"
-
-
-def _path(problem: Any, tree: Any) -> Iterator[str]:
-    """The user's keys. pydantic adds the names of a union's members after them."""
-    for part in problem["loc"]:
-        if not (isinstance(tree, dict) and part in tree) and not (isinstance(tree, list) and isinstance(part, int)):
-            return
-        tree = tree[part]
-        yield str(part)
+def check(schema: type[validation.S], tree: Any, prefix: str = "") -> validation.S:
+    return validation.check(schema, tree, prefix, _unknown_key)
 
 
 def _unknown_key(section: str, name: str, known: list[str]) -> str:

@@ -45,6 +45,11 @@ Many runs
   hydra/launcher=<name>             where the jobs run
 {launcher}
 
+For generation
+  decoder=<name>         how the final outputs are decoded. Default: greedy
+{decoder}
+  objective.unlikelihood=1   a loss and its weight
+
 Also
   balance=pcgrad         against tasks that conflict; or uncertainty
   optim.freeze=6         leave the lowest layers as they are

@@ -42,7 +42,7 @@ def _fetch(tasks: list[TaskSettings]) -> None:
     failures = []
     for task in tasks:
         say(f"{task.name}: {task.source.credit}. Licence: {task.source.licence}", style="bold")
-        for part in dict.fromkeys(filter(None, map(task.file_for, SPLITS))):
+        for part in dict.fromkeys(filter(None, [*map(task.file_for, SPLITS), "labels" * task.has_label_file])):
             try:
                 say(f"  {part}: {locate(task, part).path}")
             except DataError as error:

@@ -4,7 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from jnlu.errors import nearest
 from jnlu.settings import Count, Fraction, Positive, Settings, Share
@@ -38,6 +38,8 @@ class Files(Settings):
     dev: File | None = OFFICIAL
     test: File | None = OFFICIAL
     archive: File = OFFICIAL
+    #: For a training file of plain lines: a file with a label for each, line for line.
+    labels: File = OFFICIAL
     unlabelled: File | None = None
 
 
@@ -53,7 +55,7 @@ class Source(Settings):
     url: str | None = None
     licence: str = "unknown"
     credit: str = ""
-    files: dict[Literal["train", "dev", "test", "archive"], SourceFile] = {}
+    files: dict[Literal["train", "dev", "test", "archive", "labels"], SourceFile] = {}
     #: The files in the archive that are splits, by their names.
     members: dict[Literal["train", "dev", "test"], str] = {}
 
@@ -112,6 +114,19 @@ class CorrectionSettings(Settings):
     error_rate: Share = 0.3
 
 
+class GenerationSettings(Settings):
+    #: What the model reads. Tasks that share a plan need different ones.
+    prompt: str = "{text}\n→\n"
+    max_new_tokens: Count = 128
+
+    @field_validator("prompt")
+    @classmethod
+    def _has_the_text(cls, prompt: str) -> str:
+        if prompt.count("{text}") != 1:
+            raise ValueError("should have {text} in it once")
+        return prompt
+
+
 class TaskSettings(Settings):
     name: Annotated[str, Field(pattern=r"^\w[\w-]*$")]
     #: A built-in kind, `auto` to tell it from the labels, or a mapping with the `_target_` and arguments of one's own.
@@ -138,6 +153,7 @@ class TaskSettings(Settings):
     first: Fraction = 1.0
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
     correction: CorrectionSettings = CorrectionSettings()
+    generation: GenerationSettings = GenerationSettings()
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
@@ -150,6 +166,10 @@ class TaskSettings(Settings):
         if (self.held_out.folds and not dev_is_cut) or (has_own_splits and self.held_out != HeldOut()):
             raise ValueError(f"held_out is for splits that jnlu makes, and {self.name} comes with its own")
         return self
+
+    @property
+    def has_label_file(self) -> bool:
+        return self.files.labels != OFFICIAL or (self.files.train == OFFICIAL and "labels" in self.source.files)
 
     def file_for(self, split: str) -> str | None:
         """Which of `files` holds this split, if any does."""

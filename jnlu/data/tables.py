@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +56,16 @@ def read_plain(path: Path, columns: Sequence[str], tabs: bool) -> Iterator[Recor
                     f"has {len(texts)} cells, not {len(columns)}. A table needs a header with: {', '.join(columns)}"
                 )
             yield record
+
+
+def read_parallel(texts: Path, labels: Path, columns: Sequence[str]) -> Iterator[Record]:
+    """Two files that match line for line."""
+    for number, pair in enumerate(zip_longest(read_lines(texts), read_lines(labels), fillvalue=""), 1):
+        own = [line.rstrip("\n") for line in pair]
+        if any(map(str.strip, own)):
+            if not all(map(str.strip, own)):
+                raise DataError(f"{texts} and {labels} don't match: only one of them has a text on line {number}")
+            yield Record(f"{texts}, line {number}", dict(zip(map(fold, columns), own, strict=True)))
 
 
 def _json_lines(path: Path) -> Iterator[Record]:

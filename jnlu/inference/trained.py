@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -12,14 +11,17 @@ from typing import TYPE_CHECKING, Any
 from jnlu.data.records import Record, json_record
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError, DataError, suggest
-from jnlu.files import read_json
+from jnlu.files import read_json, read_jsonl
 from jnlu.folders import check_format
+from jnlu.generation.settings import DecoderSettings
 from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, Pretrained
 from jnlu.model.settings import ModelSettings
-from jnlu.tasks.asking import ask
+from jnlu.ranks import ALONE
+from jnlu.tasks.asking import Ask
 from jnlu.tasks.kind import Kind
 from jnlu.tasks.registry import make_kind
 from jnlu.text.tokenizer import Tokenizer
+from jnlu.validation import check
 
 if TYPE_CHECKING:
     from jnlu.model.network import Network
@@ -31,13 +33,19 @@ CHUNK = 4096
 class TrainedModel:
     """The weights are read when the first row is predicted."""
 
-    def __init__(self, folder: Path, accelerator: str, precision: str, trust_remote_code: bool) -> None:
+    def __init__(
+        self, folder: Path, accelerator: str, precision: str, trust_remote_code: bool, decoder: Mapping[str, Any]
+    ) -> None:
         about = check_format(read_json(folder / MODEL_FILE), folder / MODEL_FILE, MODEL_FORMAT)
         self.target: str = about["target"]
         self._tasks: dict[str, Any] = about["tasks"]
         settings = ModelSettings(name=str(folder), segmenter=about["segmenter"], trust_remote_code=trust_remote_code)
         self._pretrained = Pretrained(settings, folder, revision="")
         self._kinds: dict[str | None, Kind] = {}
+        self._notes: dict[str, dict[str, Any]] = {}
+        self._decoder_changes = dict(decoder)
+        if decoder and "decoder" not in self._tasks[self.target]:
+            raise ConfigError(f"decoder is for generation, and {self.target} isn't that")
         self._hardware = accelerator, precision
         self._loaded: tuple[Network, Tokenizer] | None = None
 
@@ -69,9 +77,26 @@ class TrainedModel:
     def run(self, kind: Kind, rows: Iterable[dict[str, Any]]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Each row with its answer, in order. It reads a few thousand rows ahead."""
         rows, tuned = iter(rows), self._tasks[kind.task.name]["tuned"]
+        ask = None
         while chunk := list(islice(rows, CHUNK)):
-            answers = kind.respond(chunk, partial(ask, kind, *self._load(kind)))
+            answers = kind.respond(chunk, ask := ask or self._ask(kind))
             yield from ((row, kind.settle(answer, row, tuned)) for row, answer in zip(chunk, answers, strict=True))
+
+    def decoder(self, task: str | None = None) -> DecoderSettings:
+        return check(
+            DecoderSettings, self._tasks[task or self.target].get("decoder", {}) | self._decoder_changes, "decoder"
+        )
+
+    def _ask(self, kind: Kind) -> Ask:
+        name, rows = kind.task.name, None
+        if (decoder := self.decoder(name)).remembers:
+            path = self._pretrained.folder / "memory" / f"{name}.jsonl"
+            if not path.is_file():
+                raise ConfigError("This decoder needs the training rows, which only a run with such a decoder saves")
+            lines = read_jsonl(path)
+            rows = {column: [line[column] for line in lines] for column in ("text", "label")}
+        notes = self._notes.setdefault(name, {})
+        return Ask(kind, *self._load(kind), ALONE, decoder, self._tasks[name].get("seed", 0), rows, notes=notes)
 
     def _load(self, kind: Kind) -> tuple[Network, Tokenizer]:
         from jnlu.model.export import add_trained_head
@@ -102,13 +127,17 @@ def _record(kind: Kind, number: int, row: Any) -> Record:
 
 
 def load(
-    folder: str | PathLike[str], accelerator: str = "auto", precision: str = "auto", trust_remote_code: bool = False
+    folder: str | PathLike[str],
+    accelerator: str = "auto",
+    precision: str = "auto",
+    trust_remote_code: bool = False,
+    decoder: Mapping[str, Any] | None = None,
 ) -> TrainedModel:
-    """A run folder, a search's folder, or an exported `model/`."""
+    """A run folder, a search's folder, or an exported `model/`. `decoder` changes the settings of its run's."""
     path = Path(folder).expanduser()
     for place in (path, path / "model", path / "best" / "model"):
         if (place / MODEL_FILE).is_file():
-            return TrainedModel(place, accelerator, precision, trust_remote_code)
+            return TrainedModel(place, accelerator, precision, trust_remote_code, decoder or {})
     if inner := sorted(path.glob(f"*/model/{MODEL_FILE}")):
         raise ConfigError(f"{path} holds {len(inner)} runs. Name one, such as {inner[0].parents[1]}")
     raise ConfigError(

@@ -130,7 +130,9 @@ def _run(job: Job, folder: RunFolder, ranks: Ranks) -> None:
         records, evaluation = run_stages(session, Checkpoints(folder.checkpoints), shared * plan.settings.cache.stages)
         if trial:
             # A trial is not scored on test. The search takes the weights of the best one, and deletes the others'.
-            ranks.on_main(lambda: folder.update_job(state="finished", dev=records[-1].scores[plan.target]))
+            final = evaluation.final()
+            dev = records[-1].scores[plan.target] if final is evaluation else final.scores(plan.target, "dev")
+            ranks.on_main(lambda: folder.update_job(state="finished", dev=dev))
             return
         write_results(session, records, evaluation, folder, searched="searched" in record)
         ranks.on_main(lambda: _finish(folder, plan.settings))

@@ -87,6 +87,8 @@ def _grid(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
 def _stages_before(key: str, settings: RunSettings) -> int:
     """How many stages a setting leaves as they are."""
     stages = settings.curriculum.stages
+    if key.partition(".")[0] == "decoder":
+        return len(stages)
     if key.startswith("self_training."):
         return [stage.student for stage in stages].index(True)
     return int(match[1]) % len(stages) if (match := re.match(r"curriculum\.stages\.(-?\d+)\.", key)) else 0
@@ -192,6 +194,8 @@ class Search:
             if self.settings.name == "grid":
                 # A grid's points recur in the other searches of a sweep.
                 shared = stages - 1
+            if all(key.partition(".")[0] == "decoder" for key in self.space):
+                shared = stages
             details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
             job.create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})
         return folder

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from jnlu.files import write_json
-from jnlu.model.head import Head
+from jnlu.model.head import GENERATOR, Head
 from jnlu.model.network import Network
 from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, without_load_report
 
@@ -26,6 +26,10 @@ def export(
     (folder / "heads").mkdir(parents=True, exist_ok=True)
     for task in network.heads:
         model = network.model(task)
+        if network.heads[task].auto_class == GENERATOR:
+            with without_load_report():
+                model.save_pretrained(folder)
+            break
         weights, prefix = model.state_dict(), f"{model.base_model_prefix}."
         head = {name: tensor for name, tensor in weights.items() if not name.startswith(prefix)}
         pooler = {name: tensor for name, tensor in weights.items() if name.startswith(f"{prefix}pooler.")}
@@ -46,4 +50,5 @@ def export(
 def add_trained_head(network: Network, task: str, head: Head) -> None:
     """For a network whose pretrained folder `export` wrote."""
     network.add_head(task, head, seed=0)
-    network.model(task).load_state_dict(load_file(_head_file(network.pretrained.folder, task)), strict=False)
+    if head.auto_class != GENERATOR:
+        network.model(task).load_state_dict(load_file(_head_file(network.pretrained.folder, task)), strict=False)

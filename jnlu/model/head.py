@@ -1,6 +1,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+#: In place of an auto class: the whole model is one generator, which all such tasks share.
+GENERATOR = "generator"
+
 
 @dataclass(frozen=True)
 class Head:
@@ -19,6 +22,8 @@ class Head:
     vocabulary: list[int] | None = None
     #: A model that comes without this head is refused.
     pretrained: bool = False
+    #: For a generator: the longest output.
+    new_tokens: int = 0
 
 
 def label_config(labels: list[str]) -> dict[str, Any]:

@@ -14,8 +14,9 @@ from jnlu.model.allocator import keep_freed_memory
 from jnlu.model.attention import to_device
 from jnlu.model.embeddings import ActiveRows, scoring_only, tied_decoder
 from jnlu.model.fast import ARCHITECTURES, fast_forward, has_fast_path
+from jnlu.model.generators import load_generator
 from jnlu.model.hardware import MAX_TOKENS, Hardware
-from jnlu.model.head import Head
+from jnlu.model.head import GENERATOR, Head
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import ALONE, Ranks
 from jnlu.text.examples import Examples
@@ -49,6 +50,12 @@ class Network(nn.Module):
     def add_head(self, task: str, head: Head, seed: int) -> None:
         """Gives the task a new head and the pretrained pooler. One that another task has trained would mislead it."""
         torch.manual_seed(seed)
+        if head.auto_class == GENERATOR:
+            self.heads[task] = head
+            self.models.append(
+                self.models[0] if self.models else load_generator(self.pretrained).to(self.hardware.device)
+            )
+            return
         model = self.pretrained.load(head.auto_class, **head.config)
         if self.heads:
             shared = self.model(next(iter(self.heads))).base_model
@@ -123,9 +130,18 @@ class Network(nn.Module):
                 "passes, with the same gradient. trainer.gradient_checkpointing=true helps too."
             ) from error
 
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        was_training = self.training
+        self.eval()
+        # Inside one autocast block, the weights are cast only once.
+        with torch.no_grad(), self.memory_advice(), self.hardware.autocast():
+            yield
+        self.train(was_training)
+
     def infer(
         self,
-        task: str,
+        forward: Callable[[Examples], Tensor],
         examples: Examples,
         read_out: Callable[[Tensor, Examples, np.ndarray], list[T]],
         ranks: Ranks = ALONE,
@@ -135,14 +151,10 @@ class Network(nn.Module):
         Ranks share out the passes, so each row is run once.
         """
         found: dict[int, T] = {}
-        was_training = self.training
-        self.eval()
-        # Inside one autocast block, the weights are cast only once.
-        with torch.no_grad(), self.memory_advice(), self.hardware.autocast():
+        with self.inference():
             for rows in self.passes(examples)[ranks.rank :: ranks.count]:
                 batch = examples.take(rows)
-                found.update(zip(rows.tolist(), read_out(self(task, batch).cpu(), batch, rows), strict=True))
-        self.train(was_training)
+                found.update(zip(rows.tolist(), read_out(forward(batch).cpu(), batch, rows), strict=True))
         found = {row: value for share in ranks.gather(found) for row, value in share.items()}
         return [found[row] for row in range(len(examples))]
 
@@ -152,8 +164,8 @@ class Network(nn.Module):
         models = [self.model(task) for task in self.heads]
         table = models[0].get_input_embeddings()
         tied = {task: self.model(task) for task in self.heads if self.model(task).get_output_embeddings() is not None}
-        scored = [self.heads[task].vocabulary if tied_decoder(model) else None for task, model in tied.items()]
-        if type(table) is not nn.Embedding or None in scored:
+        scored = [self.heads[task].vocabulary for task in tied]
+        if type(table) is not nn.Embedding or None in scored or not all(map(tied_decoder, tied.values())):
             yield None
             return
         active = ActiveRows(table, np.unique(np.concatenate([ids, [self.padding_id], *filter(None, scored)])))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -69,7 +70,11 @@ class Pretrained:
         except (OSError, ValueError) as error:
             raise SetupError(f"Can't read the config of {self.settings.name}: {error}".split("\n")[0]) from error
         if self.settings.dropout is not None:
-            rates = [key for key, rate in config.to_dict().items() if "dropout" in key and isinstance(rate, float)]
+            rates = [
+                key
+                for key, rate in config.to_dict().items()
+                if re.search("dropout|pdrop", key) and isinstance(rate, float)
+            ]
             config.update(dict.fromkeys(rates, self.settings.dropout))
         config.update(changes)
         return config
@@ -82,7 +87,7 @@ class Pretrained:
         shifted = any(family in config.model_type for family in ("roberta", "luke", "camembert", "mpnet"))
         return positions - config.pad_token_id - 1 if positions and shifted else positions
 
-    def _load(self, auto_class: str, config: Any) -> tuple[Any, dict[str, Any]]:
+    def load_stock(self, auto_class: str, config: Any) -> tuple[Any, dict[str, Any]]:
         import torch
         import transformers
 
@@ -101,7 +106,7 @@ class Pretrained:
             raise SetupError(f"Can't load {self.settings.name} with {auto_class}: {error}".split("\n")[0]) from error
 
     def require_head(self, auto_class: str, task: str) -> None:
-        model, report = self._load(auto_class, self.config())
+        model, report = self.load_stock(auto_class, self.config())
         if any(not key.startswith(model.base_model_prefix) for key in report["missing_keys"]):
             raise SetupError(
                 f"{task} needs a pretrained masked-LM head, and {self.settings.name} comes without one. "
@@ -114,14 +119,14 @@ class Pretrained:
 
         config = self.config(**changes)
         saved_as = config.architectures or []
-        model, report = self._load(auto_class, config)
+        model, report = self.load_stock(auto_class, config)
         lacking = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
         lacking = sorted(key for key in lacking if key.startswith(model.base_model_prefix) and ".pooler." not in key)
         if lacking:
             raise SetupError(
                 f"{self.settings.name} lacks {len(lacking)} of its encoder's weights, such as {lacking[0]}"
             )
-        if type(model).__name__ in saved_as and model.get_output_embeddings() is None:
+        if type(model).__name__ in saved_as and model is not model.base_model and model.get_output_embeddings() is None:
             # The checkpoint's head answers another task's question, even if it has as many labels.
             head = [layer for part in model.children() if part is not model.base_model for layer in part.modules()]
             for layer in head:

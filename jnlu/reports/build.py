@@ -11,7 +11,7 @@ import jinja2
 from jnlu.files import write_json, write_text
 from jnlu.folders import RunFolder
 from jnlu.reports import figures
-from jnlu.reports.comparison import Line, compare_groups, score_table
+from jnlu.reports.comparison import Line, compare_groups, metric_table, score_table
 from jnlu.reports.folds import pool_folds
 from jnlu.reports.groups import Group, choose_baselines, group_runs
 from jnlu.reports.matrices import leaderboard, task_matrices
@@ -36,6 +36,7 @@ class Report:
         self.scores = score_table(self.lines)
         self.matrices = task_matrices(self.groups)
         self.leaderboard = leaderboard(self.groups)
+        self.metrics = metric_table(self.lines)
         self.rankings = rankings(self.lines)
         self.students = students_table((group.label, [run.metrics for run in group.runs]) for group in self.groups)
         self.overlap = overlap_table(self.lines)
@@ -74,7 +75,15 @@ class Report:
     def write(self, folder: Path) -> None:
         tables = [
             table.without_empty_columns()
-            for table in (self.scores, *self.rankings, self.students, self.leaderboard, *self.matrices, self.overlap)
+            for table in (
+                self.scores,
+                self.metrics,
+                *self.rankings,
+                self.students,
+                self.leaderboard,
+                *self.matrices,
+                self.overlap,
+            )
             if table.rows
         ]
         left_out = [self.left_out] * bool(self.left_out.rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import Any
 
 from jnlu.metrics import oriented
@@ -98,6 +99,39 @@ def compare_groups(groups: list[Group], baselines: dict[str, Group]) -> list[Lin
     return sorted(lines, key=lambda line: line.group.task)
 
 
+def _baselines(lines: list[Line]) -> list[tuple[Line, dict[str, Any]]]:
+    """The answers that need no model, once for each set of scored rows."""
+    firsts = {(line.group.task, line.split, line.group.rows_identity(line.split)): line for line in reversed(lines)}
+    each = ((line, own) for line in reversed(firsts.values()) for own in line.group.first.metrics["baselines"])
+    return [(line, own) for line, own in each if (own["task"], own["split"]) == (line.group.task, line.split)]
+
+
+def _baseline_rows(lines: list[Line]) -> list[list[Any]]:
+    return [
+        [own["task"], own["split"], own["name"], metric, own["scores"].get(metric), *[None] * 8]
+        for line, own in _baselines(lines)
+        for metric in [line.group.first.metric]
+    ]
+
+
+def metric_table(lines: list[Line]) -> Table:
+    """Every metric's mean over the seeds, for tasks that no one metric tells enough about."""
+    rows = [
+        (
+            [line.group.task, line.split, line.group.label],
+            [run.metrics["scores"][run.task][line.split] for run in line.group.runs],
+        )
+        for line in lines
+        if line.group.first.metrics["baselines"]
+    ]
+    rows += [([own["task"], own["split"], own["name"]], [own["scores"]]) for _, own in _baselines(lines)]
+    names = list(dict.fromkeys(name for _, each in rows for name in each[0]))
+    cells = [
+        [*place, *(fmean(own[n] for own in each) if n in each[0] else None for n in names)] for place, each in rows
+    ]
+    return Table("Every metric", ["task", "split", "group", *names], sorted(cells, key=lambda row: row[:2]))
+
+
 def score_table(lines: list[Line]) -> Table:
     header = ["task", "split", "group", "metric", "mean", "sd", "seeds", "diff", "95% low", "95% high", "p (Holm)"]
     rows = []
@@ -108,4 +142,5 @@ def score_table(lines: list[Line]) -> Table:
         rows.append(
             [*described, len(line.group.runs), *interval, line.p_corrected, line.verdict, "; ".join(line.marks)]
         )
+    rows += _baseline_rows(lines)
     return Table("Scores", [*header, "verdict", "notes"], rows)

@@ -13,7 +13,6 @@ import numpy as np
 
 from jnlu.errors import ConfigError, suggest
 from jnlu.files import digest
-from jnlu.metrics import METRICS
 from jnlu.reports.runs import Found, Predictions, Run
 from jnlu.reports.statistics import Sample, pseudo_values
 
@@ -66,7 +65,7 @@ class Group:
     def _sample(self, each: list[Predictions], scores: list[float]) -> Sample:
         metric = self.first.metric
         pseudo: list[Any] = [
-            pseudo_values(partial(p.score, metric), p.keys) if metric in METRICS else None for p in each
+            pseudo_values(partial(p.score, metric), p.keys) if p.can_score(metric) else None for p in each
         ]
         return Sample(
             [run.seed for run in self.runs], np.array(scores), None if pseudo[0] is None else np.stack(pseudo)

@@ -18,7 +18,18 @@ EXAMPLES = 20
 MAX_EXAMPLE_CHARACTERS = 300
 # A larger matrix can't be read.
 MAX_LABELS = 30
-ANSWER_FIELDS = ("label", "prediction", "probabilities", "start", "end", "edits", "truncated")
+ANSWER_FIELDS = (
+    "label",
+    "prediction",
+    "probabilities",
+    "start",
+    "end",
+    "edits",
+    "truncated",
+    "score",
+    "finished",
+    "has_attribute",
+)
 NOT_INPUTS = ("id", *ANSWER_FIELDS, "difficulty", "key", "in_training_data", "scored")
 
 
@@ -40,6 +51,8 @@ def worst_rows(run: Run, split: str) -> Table:
     """The most confident mistakes, or the largest errors."""
 
     def badness(row: dict[str, Any]) -> float:
+        if "score" in row:
+            return 1 / (1 + row["score"])
         if class_names(row):
             return (row["prediction"] != row["label"]) * row["probabilities"][row["prediction"]]
         if isinstance(row["label"], float):
@@ -132,7 +145,7 @@ def overlap_table(lines: list[Line]) -> Table:
     """All groups that were scored on the same rows get the same two parts, so that plans compare within each."""
     alike = defaultdict(list)
     for line in lines:
-        if line.group.first.metric in METRICS:
+        if line.group.first.predictions[line.split].can_score(line.group.first.metric):
             alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line)
     rows: list[list[Any]] = []
     for (task, split, _), own in alike.items():

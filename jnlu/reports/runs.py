@@ -33,6 +33,8 @@ class Predictions:
     predicted: np.ndarray
     keys: np.ndarray
     in_training_data: np.ndarray
+    #: Where the main metric is the mean of a score that the run gave each row.
+    scores: np.ndarray | None = None
 
     @staticmethod
     def of(rows: list[dict[str, Any]]) -> Predictions:
@@ -45,12 +47,21 @@ class Predictions:
             for name in ("label", "prediction")
         )
         keys = np.array([int(row["key"], 16) for row in rows], dtype=np.uint64)
-        return Predictions(labels, gold, predicted, keys, np.array([row["in_training_data"] for row in rows]))
+        return Predictions(
+            labels,
+            gold,
+            predicted,
+            keys,
+            np.array([row["in_training_data"] for row in rows]),
+            np.array([row["score"] for row in rows]) if "score" in rows[0] else None,
+        )
+
+    def can_score(self, metric: str) -> bool:
+        return self.scores is not None or metric in METRICS
 
     def select(self, rows: np.ndarray) -> Predictions:
-        return Predictions(
-            self.labels, self.gold[rows], self.predicted[rows], self.keys[rows], self.in_training_data[rows]
-        )
+        own: Any = (self.gold, self.predicted, self.keys, self.in_training_data, self.scores)
+        return Predictions(self.labels, *(values[rows] for values in own if values is not None))
 
     @cached_property
     def identity(self) -> str:
@@ -64,6 +75,8 @@ class Predictions:
         return self.gold, self.predicted
 
     def score(self, metric: str, rows: np.ndarray) -> float:
+        if self.scores is not None:
+            return float(self.scores[rows].mean())
         gold, predicted = self._numbers
         return METRICS[metric](gold[rows], predicted[rows])
 

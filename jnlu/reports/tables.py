@@ -32,6 +32,10 @@ class Table:
         kept = [n for n in range(len(self.header)) if any(row[n] not in (None, "") for row in self.rows)]
         return Table(self.title, [self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
 
+    def transposed(self) -> "Table":
+        header, *rows = map(list, zip(self.header, *self.rows, strict=True))
+        return Table(self.title, list(map(str, header)), rows)
+
     def _texts(self) -> list[list[str]]:
         return [[" ".join(format_value(cell).split()) for cell in row] for row in (self.header, *self.rows)]
 

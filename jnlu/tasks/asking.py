@@ -1,27 +1,58 @@
-"""Running a network on rows that come without tokens."""
+"""A kind's way to a trained network."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jnlu.generation.settings import GREEDY, DecoderSettings
 from jnlu.ranks import ALONE, Ranks
-from jnlu.tasks.kind import Answer, Kind, Row
+from jnlu.tasks.kind import Answer, Kind, Row, Rows
 from jnlu.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from jnlu.model.network import Network
 
 
-def ask(kind: Kind, network: Network, tokenizer: Tokenizer, rows: Sequence[Row], ranks: Ranks = ALONE) -> list[Answer]:
-    if not rows:
-        return []
-    examples = kind.draw(kind.tokenize({name: [row[name] for row in rows] for name in rows[0]}, tokenizer), seed=0)
-    answers = network.infer(
-        kind.task.name, examples, lambda logits, batch, own: kind.answers(logits, batch, [rows[n] for n in own]), ranks
-    )
-    for number in np.flatnonzero(examples.by_row["truncated"]):
-        answers[number]["truncated"] = True
-    return answers
+@dataclass(frozen=True)
+class Ask:
+    kind: Kind
+    network: Network
+    tokenizer: Tokenizer
+    ranks: Ranks = ALONE
+    #: For a kind that takes a decoder. The rows are there if that `remembers`.
+    decoder: DecoderSettings = GREEDY
+    seed: int = 0
+    training_rows: Rows = None
+    #: Rows that were answered already, and their answers.
+    known: tuple[Sequence[Row], list[Answer]] = field(default_factory=lambda: ([], []))
+    #: For what a kind works out once for these weights.
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self, rows: Sequence[Row]) -> list[Answer]:
+        """What `Kind.answers` makes of each row."""
+        if rows is self.known[0]:
+            return self.known[1]
+        if not self.known[0]:
+            return self._run(rows)
+        texts = itemgetter(*self.kind.task.columns.inputs)
+        known = dict(zip(map(texts, self.known[0]), self.known[1], strict=True))
+        new = [row for row in rows if texts(row) not in known]
+        known.update(zip(map(texts, new), self._run(new), strict=True))
+        return [known[texts(row)] for row in rows]
+
+    def _run(self, rows: Sequence[Row]) -> list[Answer]:
+        if not rows:
+            return []
+        kind, columns = self.kind, {name: [row[name] for row in rows] for name in rows[0]}
+        examples = kind.draw(kind.tokenize(columns, self.tokenizer), seed=0)
+        answers = kind.infer(
+            self.network, examples, lambda x, batch, own: kind.answers(x, batch, [rows[n] for n in own]), self.ranks
+        )
+        for number in np.flatnonzero(examples.by_row["truncated"]):
+            answers[number]["truncated"] = True
+        return answers

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -17,13 +17,18 @@ from jnlu.data.settings import Columns, TaskSettings
 from jnlu.data.tables import read_plain, read_table
 from jnlu.errors import ConfigError, MissingColumn, suggest
 from jnlu.files import sha256
+from jnlu.generation.settings import LIKELIHOOD, ObjectiveSettings
 from jnlu.metrics import METRICS
 from jnlu.model.head import Head
+from jnlu.ranks import Ranks
 from jnlu.text.examples import Examples
 from jnlu.text.tokenizer import Cut, Tokenizer
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from jnlu.model.network import Network
+    from jnlu.tasks.asking import Ask
 
 #: Columns by name: a `datasets.Dataset`, or a plain mapping of lists.
 Rows = Any
@@ -31,8 +36,7 @@ Rows = Any
 Row = Mapping[str, Any]
 #: `prediction`, and whatever else the user should see.
 Answer = dict[str, Any]
-#: Runs the model on some rows, and gives what `Kind.answers` makes of each.
-Ask = Callable[[Sequence[Row]], list[Answer]]
+T = TypeVar("T")
 
 
 class Kind(ABC):
@@ -41,7 +45,7 @@ class Kind(ABC):
     #: Those of the settings in `OPTIONAL` that it uses. It refuses the others, and so ignores none.
     #: "augment" says that a row's label survives changes to its text, and "pseudo_labels" that it has classes.
     takes: ClassVar[tuple[str, ...]] = ()
-    OPTIONAL = ("class_weights", "long", "columns.text_pair", "columns.choices", "correction")
+    OPTIONAL = ("class_weights", "long", "columns.text_pair", "columns.choices", "correction", "generation")
     #: What it chooses on dev once it is trained, if anything.
     tunes: ClassVar[str | None] = None
 
@@ -150,6 +154,19 @@ class Kind(ABC):
     @abstractmethod
     def head(self) -> Head: ...
 
+    def run(self, network: Network, examples: Examples, objective: ObjectiveSettings) -> Tensor:
+        """The logits. The objective is for a kind that takes one."""
+        return network(self.task.name, examples)
+
+    def infer(
+        self,
+        network: Network,
+        examples: Examples,
+        read_out: Callable[[Tensor, Examples, np.ndarray], list[T]],
+        ranks: Ranks,
+    ) -> list[T]:
+        return network.infer(lambda batch: self.run(network, batch, LIKELIHOOD), examples, read_out, ranks)
+
     @abstractmethod
     def losses(self, logits: Tensor, examples: Examples) -> Tensor:
         """One for each row. A batch's loss is their sum over that of `loss_weights`, however it is split."""
@@ -175,6 +192,14 @@ class Kind(ABC):
     def scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> dict[str, float]:
         gold, predicted = self.as_array(labels), self.as_array([answer["prediction"] for answer in answers])
         return {name: METRICS[name](gold, predicted) for name in self.metric_names}
+
+    def row_scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> list[float] | None:
+        """Where its main metric is the mean of these, and isn't one that reports can work out by themselves."""
+        return None
+
+    def baselines(self, rows: Sequence[Row]) -> dict[str, list[Answer]]:
+        """Answers that need no model, to be scored beside the model's."""
+        return {}
 
     def as_array(self, labels: Sequence[Any]) -> np.ndarray:
         """Labels or predictions, as its metrics take them."""

@@ -16,6 +16,7 @@ from jnlu.data.records import Record, fold, requiring
 from jnlu.data.settings import SCORED_SPLITS, SPLITS, HeldOut, TaskSettings
 from jnlu.data.sources import DataFile, locate
 from jnlu.data.splits import assign_splits
+from jnlu.data.tables import read_parallel
 from jnlu.errors import ConfigError, DataError
 from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind
@@ -33,9 +34,11 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
     kind = make_kind(settings)
     parts = {split: part for split in splits if (part := settings.file_for(split))}
     files = {part: locate(settings, part) for part in dict.fromkeys(parts.values())}
+    if "train" in files and settings.has_label_file:
+        files["labels"] = locate(settings, "labels")
     loaded, as_read = {}, settings.model_dump_json(exclude={"limit", "first", "labels_per_class", "unlabelled_limit"})
     for split, part in parts.items():
-        rows = _read(as_read, part, files[part]).get(split)
+        rows = _read(as_read, part, files[part], files.get("labels")).get(split)
         if rows and split != "test":
             rows = rows.select(np.arange(int(len(rows) * settings.first + 1e-9)), "first")
         if rows:
@@ -59,7 +62,7 @@ def _inferred(settings: str, file: DataFile) -> TaskSettings:
 
 
 @lru_cache(maxsize=16)
-def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
+def _read(settings: str, part: str, file: DataFile, labels: DataFile | None = None) -> dict[str, Split]:
     """The splits that a file holds, or is cut into."""
     task = TaskSettings.model_validate_json(settings)
     kind = make_kind(task)
@@ -73,7 +76,11 @@ def _read(settings: str, part: str, file: DataFile) -> dict[str, Split]:
         with_text = [record for record in articles if record.get(task.columns.text)]
         # Its training rows stay the same even where one of its other splits is replaced.
         return _cut(kind, _split(kind, "train", with_text, empty=len(articles) - len(with_text)), task.held_out)
-    found = _by_split(kind.records, task, part, file)
+    found: Mapping[str, Iterable[Record]]
+    if labels and part == "train":
+        found = {part: read_parallel(file.path, labels.path, [task.columns.text, task.columns.label])}
+    else:
+        found = _by_split(kind.records, task, part, file)
     splits = {name: _split(kind, name, own) for name, own in found.items() if task.file_for(name) == part}
     shares = {name: getattr(task.held_out, name) * (task.file_for(name) == part) for name in SCORED_SPLITS}
     if part != "train" or task.columns.split or not any(shares.values()):

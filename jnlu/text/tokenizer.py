@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -49,6 +50,25 @@ class Tokenizer:
             [sha256(path) for path in files],
             [settings.dictionary, settings.segmenter, version("transformers"), version("tokenizers"), code_digest()],
         )
+
+    @property
+    def specials(self) -> list[list[int]]:
+        """The tokens before and after a single text."""
+        return self._templates[1][0]
+
+    @property
+    def end_token(self) -> int | None:
+        return self.stock.sep_token_id if self.stock.eos_token_id is None else self.stock.eos_token_id
+
+    @cached_property
+    def spaces_words(self) -> bool:
+        """Whether its decoder puts spaces into Japanese."""
+        return " " in self.stock.decode(self.splitter.ids(["犬が走る。"])[0]).strip()
+
+    def bare_ids(self, words: Sequence[str]) -> list[list[int]]:
+        """As inside a sentence. SentencePiece puts a token for a space before a word that stands alone."""
+        space = self.stock.get_vocab().get("▁")
+        return [[own for own in ids if own != space] for ids in self.splitter.ids(words)]
 
     def encode(self, columns: Sequence[Sequence[str]], cut: Cut) -> Examples:
         """One column of texts, or two as pairs. `by_row["truncated"]` tells which rows lost tokens."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,11 @@ class Tokens:
     lengths: np.ndarray
     #: 0 or 1 for each token: which text of a pair it belongs to.
     segments: np.ndarray
+
+    @staticmethod
+    def of(sequences: Sequence[Any]) -> Tokens:
+        ids = np.concatenate(sequences).astype(np.int32)
+        return Tokens(ids, np.array(list(map(len, sequences))), np.zeros(len(ids), np.int8))
 
     def __len__(self) -> int:
         return len(self.lengths)

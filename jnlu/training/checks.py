@@ -1,8 +1,12 @@
 """Refusing stages that their tasks can't serve, before anything is trained."""
 
+from typing import get_args
+
 import numpy as np
 
 from jnlu.errors import ConfigError, DataError
+from jnlu.generation.critic import critic
+from jnlu.generation.settings import GREEDY, LIKELIHOOD, RowMetric
 from jnlu.tasks.task import Task
 from jnlu.training.augment import make_eda
 from jnlu.training.settings import RunSettings
@@ -11,12 +15,27 @@ from jnlu.training.stage import Stage
 
 def check_stages(settings: RunSettings, stages: list[Stage], tasks: dict[str, Task]) -> None:
     _check_order(stages, tasks)
+    _check_generation(settings, stages, tasks)
     if any(stage.augment for stage in stages):
         make_eda(settings.augment)
     elif settings.augment.copies or any(own.augment for own in settings.curriculum.stages):
         raise ConfigError("augment is for classification, and no stage that has it trains such a task")
     if settings.self_training:
         _check_students(settings, stages, tasks[settings.task.name])
+
+
+def _check_generation(settings: RunSettings, stages: list[Stage], tasks: dict[str, Task]) -> None:
+    generating = [name for name, task in tasks.items() if "decoder" in task.kind.takes]
+    if generating and (others := [name for name in tasks if name not in generating]):
+        raise ConfigError(f"{generating[0]} needs a generator and {others[0]} an encoder, so they can't share a plan")
+    if not generating and (settings.decoder != GREEDY or any(stage.objective != LIKELIHOOD for stage in stages)):
+        raise ConfigError(f"decoder and objective are for generation, and {settings.task.name} isn't that")
+    for own in filter(None, [settings.decoder.critic, *(stage.objective.critic for stage in stages)]):
+        critic(own)
+    for stage in stages:
+        unnamed = stage.objective.reinforce and not (stage.objective.reward or stage.objective.critic)
+        if unnamed and any(tasks[name].kind.metric not in get_args(RowMetric) for name in stage.rows):
+            raise ConfigError("The task's metric can't be a reward. Name one, such as objective.reward=sari")
 
 
 def _check_order(stages: list[Stage], tasks: dict[str, Task]) -> None:

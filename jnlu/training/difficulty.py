@@ -89,7 +89,10 @@ class _Review(StageFit):
         say(f"Cross review of {task}: model {which}.")
         session.begin(self.stage)
         self.run()
-        losses = session.network.infer(
-            task, scored.examples, lambda logits, batch, _: kind.losses(logits, batch).tolist(), session.ranks
+        losses = kind.infer(
+            session.network,
+            scored.examples,
+            lambda logits, batch, _: kind.losses(logits, batch).tolist(),
+            session.ranks,
         )
         return np.array(losses) / np.maximum(kind.loss_weights(scored.examples), 1e-12)

@@ -1,17 +1,17 @@
 """Answers and scores of the network as it stands."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from itertools import compress
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor
 
 from jnlu.errors import TrainingError
-from jnlu.tasks.asking import ask
-from jnlu.tasks.kind import Answer, Row
+from jnlu.generation.settings import GREEDY, DecoderSettings
+from jnlu.tasks.asking import Ask
+from jnlu.tasks.kind import Row
 from jnlu.text.examples import Examples
 from jnlu.training.session import Session
 from jnlu.training.stage import Stage
@@ -27,11 +27,18 @@ class Outcome(NamedTuple):
 class Evaluation:
     """Runs each split once, so it holds for one set of weights only."""
 
-    def __init__(self, session: Session, stage: Stage) -> None:
+    def __init__(self, session: Session, stage: Stage, decoder: DecoderSettings = GREEDY) -> None:
+        self.decoder = decoder
         self.session = session
         self.stage = stage
         self._outcomes: dict[tuple[str, str], list[Outcome]] = {}
         self._tuned: dict[str, dict[str, Any]] = {}
+        self._asks: dict[str, Ask] = {}
+
+    def final(self) -> "Evaluation":
+        """With the run's own decoder. Stages are judged by the greedy one, so that they depend on no other."""
+        decoder = self.session.plan.settings.decoder
+        return self if decoder == self.decoder else Evaluation(self.session, self.stage, decoder)
 
     def tuned(self, task: str) -> dict[str, Any]:
         """What the task's kind chooses on dev for these weights."""
@@ -49,7 +56,7 @@ class Evaluation:
             # Only now, when every rank knows.
             if not all(outcome.finite for outcome in outcomes):
                 raise TrainingError(f"Stage {self.stage.number} diverged: its outputs aren't finite. Lower optim.lr.")
-            answers = kind.respond(rows, partial(self._ask, task, rows, [outcome.answer for outcome in outcomes]))
+            answers = kind.respond(rows, replace(self._ask(task), known=(rows, [own.answer for own in outcomes])))
             if split == "dev":
                 self._tuned[task] = kind.tune(answers, rows)
             tuned = self.tuned(task)
@@ -59,17 +66,11 @@ class Evaluation:
             ]
         return self._outcomes[task, split]
 
-    def _ask(self, task: str, rows: Sequence[Row], answers: list[Answer], wanted: Sequence[Row]) -> list[Answer]:
-        """The split's own rows were answered in the pass that gave their losses."""
-        if wanted is rows:
-            return answers
-        session, kind = self.session, self.session.plan.tasks[task].kind
-        texts = itemgetter(*kind.task.columns.inputs)
-        known = dict(zip(map(texts, rows), answers, strict=True))
-        new = [row for row in wanted if texts(row) not in known]
-        found = ask(kind, session.network, session.network.pretrained.tokenizer, new, session.ranks)
-        known.update(zip(map(texts, new), found, strict=True))
-        return [known[texts(row)] for row in wanted]
+    def _ask(self, task: str) -> Ask:
+        session, own = self.session, self.session.plan.tasks[task]
+        decoding = self.decoder, session.plan.settings.seed, own.splits["train"].rows
+        ask = Ask(own.kind, session.network, session.network.pretrained.tokenizer, session.ranks, *decoding)
+        return self._asks.setdefault(task, ask)
 
     def _run(self, task: str, split: str, rows: Sequence[Row]) -> list[Outcome]:
         kind = self.session.plan.tasks[task].kind
@@ -84,7 +85,7 @@ class Evaluation:
 
         # Every run is scored on the same draw.
         examples = kind.draw(self.session.examples[task][split], seed=0)
-        return self.session.network.infer(task, examples, read_out, self.session.ranks)
+        return kind.infer(self.session.network, examples, read_out, self.session.ranks)
 
     def dev_scores(self) -> dict[str, dict[str, float]]:
         """Of the stage's own tasks."""

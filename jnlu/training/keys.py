@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from jnlu.cache import code_digest
 from jnlu.files import digest
+from jnlu.generation.critic import checksum
 from jnlu.training.session import Session, TrainingSet
 from jnlu.training.stage import Stage
 
@@ -13,7 +14,7 @@ from jnlu.training.stage import Stage
 def stage_key(session: Session, stage: Stage, training_sets: Mapping[str, TrainingSet], previous: str | None) -> str:
     software = [code_digest(), *map(version, ("torch", "transformers", "numpy"))]
     tasks = [_task_key(session, stage, task, own) for task, own in training_sets.items()]
-    origin = session.network.pretrained.revision
+    origin = [session.network.pretrained.revision, stage.objective.critic and checksum(stage.objective.critic)]
     return digest(previous, origin, software, session.environment(), session.plan.recipe(stage), tasks)
 
 

@@ -106,7 +106,7 @@ class MultiHeadModule(pl.LightningModule):
         passes = self.network.passes(batch)
         for part in map(batch.take, passes):
             with self.network.hardware.autocast():
-                logits = self.network(task, part)
+                logits = kind.run(self.network, part, self.stage.objective)
             loss = kind.losses(logits, part).sum() * float(scale)
             self.manual_backward(self.loss_weights(task, loss, len(passes) * self.ranks.count) * share)
             total += loss.detach()

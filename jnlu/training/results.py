@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, distribution, version
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from jnlu.files import write_json, write_jsonl, write_text
 from jnlu.folders import FORMAT, RunFolder
 from jnlu.model.export import export
 from jnlu.reports.students import students_table
+from jnlu.reports.tables import Table
 from jnlu.terminal import say, show_table
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.model_card import model_card
@@ -25,6 +27,7 @@ from jnlu.training.plan import Plan
 from jnlu.training.session import Session
 from jnlu.training.store import StageRecord
 
+MOST_COLUMNS = 6
 PATHS: Any = {"files": True, "correction": {"words"}}
 PACKAGES = ("jnlu", "torch", "transformers", "tokenizers", "pytorch-lightning", "datasets", "fugashi", "numpy")
 
@@ -32,7 +35,7 @@ PACKAGES = ("jnlu", "torch", "transformers", "tokenizers", "pytorch-lightning", 
 def write_results(
     session: Session, records: list[StageRecord], evaluation: Evaluation, folder: RunFolder, searched: bool
 ) -> None:
-    plan = session.plan
+    plan, evaluation = session.plan, evaluation.final()
     tasks = sorted(plan.stages[-1].rows, key=lambda task: task != plan.target)
     splits = [(task, split) for task in tasks for split in SCORED_SPLITS if split in plan.tasks[task].splits]
     scores: dict[str, dict[str, dict[str, float]]] = {task: {} for task in tasks}
@@ -68,18 +71,30 @@ def _predictions(evaluation: Evaluation, task: str, split: str) -> Iterator[dict
         plan.scored(task, split, evaluation.stage).tolist(),
         strict=True,
     )
-    for row, answer, key, seen, scored in columns:
+    labels, answers = plan.tasks[task].splits[split].labels, [own.answer for own in evaluation.outcomes(task, split)]
+    scores = plan.tasks[task].kind.row_scores(answers, labels) if labels[0] is not None else None
+    for number, (row, answer, key, seen, scored) in enumerate(columns):
         scored = scored and row["label"] is not None
-        yield row | answer | {"key": f"{key:016x}", "in_training_data": seen, "scored": scored}
+        yield (
+            row
+            | answer
+            | ({"score": scores[number]} if scores else {})
+            | {"key": f"{key:016x}", "in_training_data": seen, "scored": scored}
+        )
 
 
 def _export(session: Session, folder: Path, tuned: dict[str, Any]) -> None:
     kinds = {name: task.kind for name, task in session.plan.tasks.items() if name in session.network.heads}
-    descriptions = {
+    descriptions: dict[str, dict[str, Any]] = {
         # Where the user's files lie is nothing that a shared model should tell.
         name: {"settings": kind.task.model_dump(exclude=PATHS), "state": kind.state, "tuned": tuned[name]}
         for name, kind in kinds.items()
     }
+    settings = session.plan.settings
+    for name in (name for name, kind in kinds.items() if "decoder" in kind.takes):
+        descriptions[name] |= {"decoder": settings.decoder.model_dump(), "seed": settings.seed}
+        if settings.decoder.remembers:
+            write_jsonl(folder / "memory" / f"{name}.jsonl", session.plan.tasks[name].splits["train"].rows.to_list())
     try:
         export(session.network, folder, session.plan.target, kinds[session.plan.target].export, descriptions)
     except (OSError, SafetensorError) as error:
@@ -115,6 +130,7 @@ def _metrics(
         + ["teacher's calibration"] * calibrated
         + ["trial"] * searched,
         "tuned": {task: own for task, own in tuned.items() if own},
+        "baselines": list(_baselines(plan, scores)),
         "overlap_kept": settings.data.overlap != "drop",
         "overlap": {name: {"dropped": plan.dropped(name), "found": found} for name, found in plan.overlapping.items()},
         "rows": rows,
@@ -133,6 +149,19 @@ def _metrics(
     }
     empty = [f"Stage {number}: {own.outcome()}" for number, own in session.taught.items() if not own.taken.any()]
     return metrics | {"notes": [*_notes(metrics, plan), *empty]}
+
+
+def _baselines(plan: Plan, scores: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for task, split in ((task, split) for task, splits in scores.items() for split in splits):
+        own = plan.tasks[task]
+        rows = list(compress(own.splits[split].rows.to_list(), plan.scored(task, split, plan.stages[-1])))
+        for name, answers in own.kind.baselines(rows).items():
+            yield {
+                "name": name,
+                "task": task,
+                "split": split,
+                "scores": own.kind.scores(answers, [row["label"] for row in rows]),
+            }
 
 
 def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
@@ -169,7 +198,11 @@ def _show(metrics: dict[str, Any]) -> None:
     found = [(task, split, own) for task, splits in metrics["scores"].items() for split, own in splits.items()]
     names = sorted(dict.fromkeys(name for *_, own in found for name in own), key="loss".__eq__)
     rows = [[task, split, metrics["rows"][task][split]["scored"], *map(own.get, names)] for task, split, own in found]
-    show_table(["task", "split", "rows", *names], rows, "Scores")
+    rows += [[own["name"], own["split"], None, *map(own["scores"].get, names)] for own in metrics["baselines"]]
+    table = Table("Scores", ["task", "split", "rows", *names], rows)
+    # Many metrics fit a terminal only downwards.
+    table = table.transposed() if len(names) > MOST_COLUMNS else table
+    show_table(table.header, table.rows, table.title)
     if (students := students_table([("", [metrics])])).rows:
         show_table(students.header, students.rows, students.title)
     for note in metrics["notes"]:

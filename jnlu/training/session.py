@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jnlu.errors import ConfigError, DataError
 from jnlu.files import derive_seed
 from jnlu.model.hardware import Hardware, set_deterministic
+from jnlu.model.head import GENERATOR
 from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import Ranks
@@ -19,6 +19,7 @@ from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
 from jnlu.training.pseudo_labels import PseudoLabels
 from jnlu.training.stage import Stage
+from jnlu.training.suitability import check_model
 
 #: One line of a run's history.
 Event = dict[str, Any]
@@ -60,21 +61,9 @@ class Session:
             name: {split: task.kind.encode(rows.rows, pretrained.tokenizer) for split, rows in task.splits.items()}
             for name, task in plan.tasks.items()
         }
-        limit = pretrained.max_length
-        for name, splits in examples.items():
-            longest = max(split.tokens.lengths.max() for split in splits.values())
-            if limit and longest > limit:
-                raise ConfigError(
-                    f"{name} has rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={limit}"
-                )
-        for name, splits in examples.items():
-            if splits["train"].by_row.get("filtered", np.zeros(1)).all():
-                raise DataError(f"The method of {name} can learn from none of its training rows")
-        for stage in (stage for stage in plan.stages if isinstance(stage.optim.freeze, int)):
-            if stage.optim.freeze > (layers := pretrained.config().num_hidden_layers):
-                raise ConfigError(
-                    f"Stage {stage.number} has freeze={stage.optim.freeze}, but the model has {layers} layers"
-                )
+        check_model(plan, pretrained, examples)
+        if any(task.kind.head().auto_class == GENERATOR for task in plan.tasks.values()):
+            network.fast = False
         return Session(plan, network, examples, ranks, observers)
 
     def begin(self, stage: Stage) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from jnlu.cache import CacheSettings
 from jnlu.data.settings import DataSettings, TaskSettings
+from jnlu.generation.settings import DecoderSettings, ObjectiveSettings
 from jnlu.model.settings import ModelSettings
 from jnlu.settings import Count, NonNegative, Settings, Whole
 from jnlu.training.stage_settings import (
@@ -75,6 +76,8 @@ class RunSettings(Settings):
     optim: OptimSettings = OptimSettings()
     balance: BalanceSettings = BalanceSettings()
     augment: AugmentSettings = AugmentSettings()
+    objective: ObjectiveSettings = ObjectiveSettings()
+    decoder: DecoderSettings = DecoderSettings()
     #: For a plan with a student.
     self_training: SelfTrainingSettings | None = None
     trainer: TrainerSettings = TrainerSettings()

@@ -9,6 +9,7 @@ from typing import Any
 
 from jnlu.errors import ConfigError, suggest
 from jnlu.files import derive_seed
+from jnlu.generation.settings import LIKELIHOOD, ObjectiveSettings
 from jnlu.settings import Settings
 from jnlu.tasks.task import Task
 from jnlu.training.settings import RunSettings
@@ -41,6 +42,7 @@ class Stage:
     optim: OptimSettings = field(default_factory=OptimSettings)
     sampler: SamplerSettings = field(default_factory=SamplerSettings)
     balance: BalanceSettings = field(default_factory=BalanceSettings)
+    objective: ObjectiveSettings = LIKELIHOOD
     augment: AugmentSettings | None = None
     #: The tasks that `augment` is for. `rows` counts their copies.
     augmented: tuple[str, ...] = ()
@@ -127,6 +129,7 @@ def _stage(settings: RunSettings, own: StageSettings, tasks: Mapping[str, Task],
         rows={name: len(tasks[name].splits["train"]) * (1 + copies * (name in augmented)) for name in names},
         augment=settings.augment.model_copy(update={"copies": copies}) if augmented else None,
         augmented=augmented,
+        objective=own.objective or settings.objective,
         student=own.student,
         from_pretrained=own.start == "pretrained" if own.start else own.student,
         min_steps=own.min_steps,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from jnlu.data.settings import File
+from jnlu.generation.settings import ObjectiveSettings
 from jnlu.settings import Count, Fraction, NonNegative, Positive, Settings, Share, Whole
 from jnlu.text.settings import View
 
@@ -189,6 +190,7 @@ class StageSettings(Settings):
     layer_decay: Fraction | None = None
     sampler: SamplerSettings | None = None
     balance: BalanceSettings | None = None
+    objective: ObjectiveSettings | None = None
     #: In place of `augment.copies`.
     augment: Annotated[Whole, Field(le=100)] | None = None
     #: It also trains on the rows that the stage before it labels.

@@ -88,9 +88,7 @@ class Teacher:
             if announce:
                 say(f"Stage {self.stage.number} labels the unlabelled texts: {done:,} of {len(examples):,} are done.")
             network, ranks = self.session.network, self.session.ranks
-            rows = network.infer(
-                self.target, chunk, lambda x, batch, _: self.kind.class_logits(x, batch).tolist(), ranks
-            )
+            rows = self.kind.infer(network, chunk, lambda x, batch, _: self.kind.class_logits(x, batch).tolist(), ranks)
             return np.array(rows, dtype=np.float32)
 
         parts = []

@@ -15,8 +15,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from jnlu.errors import SetupError
+from jnlu.tasks.asking import Ask
 from jnlu.tasks.correction.method import ALTERNATIVES, Method, Suggestion, suggestion
-from jnlu.tasks.kind import Answer, Ask, Rows
+from jnlu.tasks.kind import Answer, Rows
 from jnlu.tasks.tensors import beside, cross_entropy, grouped
 from jnlu.text.edits import Edit, apply_edits, edits_between
 from jnlu.text.examples import Examples
@@ -56,9 +57,7 @@ class ByReading(Method):
         """The tokens of each word that the model can spell."""
         stock, lists = self.tokenizer.stock, (*self.state["homophones"].values(), *self.state["seen"].values())
         words = sorted({word for own in lists for word in own})
-        # SentencePiece puts a token for a space before a word that stands alone.
-        space = stock.get_vocab().get("▁")
-        found = ([n for n in ids if n != space] for ids in self.tokenizer.splitter.ids(words))
+        found = self.tokenizer.bare_ids(words)
         return {w: np.array(ids) for w, ids in zip(words, found, strict=True) if ids and stock.unk_token_id not in ids}
 
     @cached_property

@@ -16,11 +16,12 @@ from jnlu.data.overlap import row_key
 from jnlu.data.records import Record, fold
 from jnlu.data.tables import JSON_START
 from jnlu.model.head import Head
+from jnlu.tasks.asking import Ask
 from jnlu.tasks.correction import scores
 from jnlu.tasks.correction.by_reading import ByReading, Commonest
 from jnlu.tasks.correction.every_token import EveryToken
 from jnlu.tasks.correction.method import Method
-from jnlu.tasks.kind import Answer, Ask, Kind, Row, Rows
+from jnlu.tasks.kind import Answer, Kind, Row, Rows
 from jnlu.text.edits import Edit, apply_edits, edits_between
 from jnlu.text.examples import Examples
 from jnlu.text.homophones import Entry, by_reading, count_words, read_word_list

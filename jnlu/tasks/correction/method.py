@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from jnlu.data.settings import TaskSettings
-from jnlu.tasks.kind import Answer, Ask, Rows
+from jnlu.tasks.asking import Ask
+from jnlu.tasks.kind import Answer, Rows
 from jnlu.text.examples import Examples
 from jnlu.text.tokenizer import Cut, Tokenizer
 

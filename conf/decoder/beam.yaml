@@ -1,0 +1,1 @@
+num_beams: 4

@@ -1,0 +1,2 @@
+# The likeliest token each time.
+num_beams: 1

@@ -1,0 +1,2 @@
+sample: true
+temperature: 0.7

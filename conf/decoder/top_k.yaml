@@ -1,0 +1,2 @@
+sample: true
+top_k: 40

@@ -1,0 +1,2 @@
+sample: true
+top_p: 0.9

@@ -1,0 +1,1 @@
+"""Generating text: backbones, decoders, training objectives and metrics."""

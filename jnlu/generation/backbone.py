@@ -1,0 +1,118 @@
+"""Causal and encoder-decoder models behind one interface: source ids in, target ids out."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from jnlu.model.attention import to_device
+
+Ids = Sequence[int] | np.ndarray
+
+
+@dataclass(frozen=True)
+class Forced:
+    """A pass over given targets. Each tensor is [rows, places, ...], and place t predicts target t."""
+
+    targets: Tensor
+    mask: Tensor
+    log_probabilities: Tensor
+    #: What the output layer read.
+    hidden: Tensor
+    #: Of the last layer, as the mean over its heads: [rows, places, source tokens].
+    attention: Tensor | None
+
+    @property
+    def likelihoods(self) -> Tensor:
+        """The log-probability of each target, and 0 for padding."""
+        return self.log_probabilities.gather(2, self.targets[..., None])[..., 0] * self.mask
+
+
+class Backbone:
+    def __init__(self, model: Any, specials: Sequence[list[int]]) -> None:
+        """`specials` are the tokens that the tokeniser puts before and after a text."""
+        self.model = model
+        self.is_causal = not model.config.is_encoder_decoder
+        # A causal model goes on from its prompt, so nothing may end that.
+        self.before, self.after = specials[0], [] if self.is_causal else specials[1]
+        self.output_layer = model.get_output_embeddings()
+        self.end: int = model.generation_config.eos_token_id
+
+    def _padded(self, rows: Sequence[Ids], left: bool = False) -> tuple[Tensor, Tensor]:
+        lengths = np.array(list(map(len, rows)))
+        mask = (np.arange(lengths.max()) < lengths[:, None])[:, :: -1 if left else 1]
+        ids = np.full(mask.shape, self.model.generation_config.pad_token_id)
+        ids[mask] = np.concatenate(rows)
+        return to_device(ids, self.model.device), to_device(mask.astype(int), self.model.device)
+
+    def _sources(self, sources: Sequence[Ids]) -> tuple[Tensor, Tensor]:
+        return self._padded([[*self.before, *own, *self.after] for own in sources], left=self.is_causal)
+
+    @contextmanager
+    def watching(self) -> Iterator[list[Tensor]]:
+        """A list whose one item is what the output layer last read."""
+        seen: list[Tensor] = []
+        with self.output_layer.register_forward_pre_hook(lambda _, given: seen.__setitem__(slice(None), given[:1])):
+            yield seen
+
+    def force(self, sources: Sequence[Ids], targets: Sequence[Ids], attention: bool = False) -> Forced:
+        (ids, source_mask), (wanted, mask) = self._sources(sources), self._padded(targets)
+        places = wanted.shape[1]
+        if self.is_causal:
+            whole = torch.cat([source_mask, mask[:, :-1]], 1)
+            inputs = {"input_ids": torch.cat([ids, wanted[:, :-1]], 1), "attention_mask": whole}
+            # The prompt's logits would be most of the memory, and nothing reads them.
+            optional: dict[str, Any] = {"position_ids": (whole.cumsum(1) - 1).clamp(min=0), "logits_to_keep": places}
+            taken = inspect.signature(self.model.forward).parameters
+            inputs |= {name: value for name, value in optional.items() if name in taken}
+        else:
+            start = torch.full_like(wanted[:, :1], self.model.generation_config.decoder_start_token_id)
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": source_mask,
+                "decoder_input_ids": torch.cat([start, wanted[:, :-1]], 1),
+            }
+        with self.watching() as seen, self._giving_attention(attention):
+            output = self.model(**inputs, use_cache=False, output_attentions=attention)
+        weights = output.cross_attentions[-1].float().mean(1) if attention else None
+        return Forced(
+            wanted, mask, output.logits[:, -places:].float().log_softmax(-1), seen[0][:, -places:].float(), weights
+        )
+
+    @contextmanager
+    def _giving_attention(self, wanted: bool) -> Iterator[None]:
+        """The fused kernels don't return their weights."""
+        configs = {id(own.config): own.config for own in self.model.modules() if wanted and hasattr(own, "config")}
+        usual = [(config, config._attn_implementation) for config in configs.values()]
+        for config, _ in usual:
+            config._attn_implementation = "eager"
+        try:
+            yield
+        finally:
+            for config, name in usual:
+                config._attn_implementation = name
+
+    def generate(
+        self, sources: Sequence[Ids], length: int, processors: Sequence[Any] = (), **options: Any
+    ) -> list[list[int]]:
+        """Each output's ids, with its end token if it has one. Dropout is off."""
+        from transformers import LogitsProcessorList
+
+        (ids, mask), was_training = self._sources(sources), self.model.training
+        try:
+            outputs = self.model.eval().generate(
+                input_ids=ids,
+                attention_mask=mask,
+                max_new_tokens=length,
+                logits_processor=LogitsProcessorList(processors),
+                **options,
+            )
+        finally:
+            self.model.train(was_training)
+        rows = outputs[:, ids.shape[1] if self.is_causal else 1 :].tolist()
+        return [row[: row.index(self.end) + 1] if self.end in row else row for row in rows]

@@ -1,0 +1,106 @@
+"""`python -m jnlu.score input=<file>`"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jnlu.config.compose import Composer
+from jnlu.data.settings import File
+from jnlu.data.tables import read_table
+from jnlu.errors import DataError
+from jnlu.files import write_text
+from jnlu.generation.overlap import Texts
+from jnlu.generation.scoring import Scorer, ScorerSettings
+from jnlu.metrics import spearman
+from jnlu.reports.tables import Table
+from jnlu.settings import Settings
+from jnlu.terminal import exit_status, show_table
+from jnlu.validation import check, parse_words
+
+METRICS_HELP = """\
+metrics=       such as [bleu,sari,content_units]. Default: all that need nothing more than is given
+encoder=       a preset, hub id or folder, for the metrics on vectors; layer= is BERTScore's
+learned=       the run folder of a regression on pairs, such as JSTS, for the learned metric"""
+HELP = f"""\
+Score a file of generated texts.
+
+  python -m jnlu.score input=outputs/<run>/predictions/matcha-dev.jsonl encoder=minilm
+
+input=         a table with the columns text (the source), prediction, and label (the reference)
+columns.text=  the file's own names; also columns.prediction and columns.label
+columns.human= people's scores of the outputs. Each metric's Spearman correlation with them is shown
+output=        the table, as CSV
+{METRICS_HELP}"""
+
+
+class ScoreColumns(Settings):
+    text: str = "text"
+    prediction: str = "prediction"
+    label: str = "label"
+    human: str | None = None
+
+
+class ScoreSettings(ScorerSettings):
+    input: File
+    output: Path | None = None
+    columns: ScoreColumns = ScoreColumns()
+
+
+def metric_words(words: Sequence[str]) -> dict[str, Any]:
+    """A command's settings, where an encoder and a learned metric are given by their names."""
+    tree = parse_words(words)
+    if isinstance(tree.get("metrics"), str):
+        tree["metrics"] = tree["metrics"].split(",")
+    if isinstance(name := tree.get("encoder"), str):
+        composer = Composer()
+        tree["encoder"] = composer.preset("model", name) if name in composer.options("model") else {"name": name}
+    if isinstance(tree.get("learned"), str):
+        tree["learned"] = {"model": tree["learned"]}
+    return tree
+
+
+def _command(arguments: Sequence[str]) -> None:
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(HELP)
+        return
+    settings = check(ScoreSettings, metric_words(arguments))
+    columns, scorer = settings.columns, Scorer(settings)
+    if settings.output and settings.output.exists() and settings.output.samefile(settings.input):
+        raise DataError(f"output={settings.output} is the input file, which would be lost")
+    records = list(read_table(Path(settings.input), [columns.prediction, columns.label]))
+    if not records:
+        raise DataError(f"{settings.input} has no rows")
+    for record in records:
+        record.require(columns.prediction)
+    has_sources = any(record.has(columns.text) for record in records) or columns.text != "text"
+    texts = Texts(
+        [record.text(columns.text) if has_sources else "" for record in records],
+        [record.get(columns.prediction) or "" for record in records],
+        [record.text(columns.label) for record in records],
+    )
+    if not has_sources and "sari" in (settings.metrics or ()):
+        raise DataError(f"sari needs the sources, and {settings.input} has no '{columns.text}'. Set columns.text")
+    human = np.array([record.number(columns.human) for record in records]) if columns.human else None
+    rows: list[list[Any]] = []
+    for name in (name for name in settings.names if has_sources or name != "sari"):
+        copied = scorer.overall(name, texts._replace(outputs=texts.sources)) if has_sources else None
+        each = scorer.by_row(name, texts) if human is not None else None
+        rows.append(
+            [name, scorer.overall(name, texts), copied, each and human is not None and spearman(human, np.array(each))]
+        )
+    table = Table(f"{len(records):,} rows", ["metric", "score", "copy the input", "Spearman with people"], rows)
+    table = table.without_empty_columns()
+    show_table(table.header, table.rows, table.title)
+    if settings.output:
+        write_text(settings.output, "\ufeff" + table.csv())
+
+
+def main(arguments: Sequence[str]) -> int:
+    return exit_status(lambda: _command(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,40 @@
+"""Refusing a model that can't serve a plan. It takes the model's config and the rows' tokens, and no weights."""
+
+from jnlu.errors import ConfigError, DataError
+from jnlu.model.generators import is_causal
+from jnlu.model.head import GENERATOR
+from jnlu.model.pretrained import Pretrained
+from jnlu.text.examples import Examples
+from jnlu.training.plan import Plan
+
+
+def check_model(plan: Plan, pretrained: Pretrained, examples: dict[str, dict[str, Examples]]) -> None:
+    config, limit = pretrained.config(), pretrained.max_length
+    generates = plan.tasks[plan.target].kind.head().auto_class == GENERATOR
+    causal = generates and is_causal(config)
+    for name, splits in examples.items():
+        longest, output = (
+            max(own.tokens.lengths.max() for own in splits.values()),
+            plan.tasks[name].kind.head().new_tokens,
+        )
+        # A causal model holds a prompt and its output in one sequence.
+        room = limit and limit - output * causal
+        if limit and output >= limit:
+            raise ConfigError(f"tasks.{name}.generation.max_new_tokens must be below this model's {limit} positions")
+        if room and longest > room:
+            raise ConfigError(
+                f"{name} has rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={room}"
+            )
+        if "filtered" in splits["train"].by_row and splits["train"].by_row["filtered"].all():
+            raise DataError(f"The method of {name} can learn from none of its training rows")
+    for stage in plan.stages:
+        if stage.objective.coverage and causal:
+            raise ConfigError(
+                f"objective.coverage needs cross-attention, and {pretrained.settings.name} is a causal model"
+            )
+        if generates and not causal and (stage.optim.freeze or stage.optim.layer_decay < 1):
+            raise ConfigError("freeze and layer_decay are for one stack of layers, and an encoder-decoder has two")
+        if isinstance(stage.optim.freeze, int) and stage.optim.freeze > (layers := config.num_hidden_layers):
+            raise ConfigError(
+                f"Stage {stage.number} has freeze={stage.optim.freeze}, but the model has {layers} layers"
+            )
