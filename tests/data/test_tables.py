@@ -90,8 +90,8 @@ def test_a_broken_file_names_its_place(name, content, message, tmp_path):
     [
         ("jnli", "nuetral", "line 3: unknown label 'nuetral'. Did you mean 'neutral'"),
         ("jnli", None, "line 3: 'label' is empty"),
-        ("jsts", "3,5", "line 3: the label '3,5' isn't a number"),
-        ("jsts", float("inf"), "line 3: the label 'inf' isn't a number"),
+        ("jsts", "3,5", "line 3: 'label' is '3,5', which isn't a number"),
+        ("jsts", float("inf"), "line 3: 'label' is 'inf', which isn't a number"),
     ],
 )
 def test_a_bad_label_names_its_line_and_is_not_remembered(task, label, message, tmp_path):

@@ -43,6 +43,7 @@ def test_it_learns_and_predicts_as_in_its_run_and_in_plain_transformers(architec
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "t5", "bert"])
+@pytest.mark.slow
 def test_the_losses_add_up_and_do_not_depend_on_how_a_batch_is_split(architecture, lab):
     words = [*own_pairs(lab, architecture), "trainer.max_steps=1", "task.files.dev=null"]
     added = [*SUPERVISED, *["objective.coverage=2"] * (architecture != "gpt2")]
@@ -55,6 +56,7 @@ def test_the_losses_add_up_and_do_not_depend_on_how_a_batch_is_split(architectur
     assert others > 0
 
 
+@pytest.mark.slow
 def test_reinforce_raises_its_reward_and_resumes_exactly(lab, monkeypatch):
     critic = lab.train("task=jsts", "trainer.max_steps=1").folder
     words = [
@@ -128,6 +130,7 @@ def test_a_sweep_over_decoders_trains_once_and_can_be_rated(lab, monkeypatch, ca
     assert "line 1: '流暢さ' is 9" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_critic_chooses_the_candidate_that_it_scores_highest(lab):
     critic = lab.train("task=jnli", "trainer.max_steps=1").folder
     words = [*own_pairs(lab, "gpt2"), "cache.stages=true", "decoder=top_p"]

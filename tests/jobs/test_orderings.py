@@ -51,6 +51,7 @@ def test_mistakes_are_named(words, message):
         plans(*words.split())
 
 
+@pytest.mark.slow
 def test_it_says_what_it_will_train_and_ranks_the_plans(lab, capsys, monkeypatch):
     trained, run = [], StageFit.run
     monkeypatch.setattr(StageFit, "run", lambda self: trained.append(self.stage.name) or run(self))

@@ -76,6 +76,7 @@ def test_changed_config_or_data_is_refused(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("step", [5, 25], ids=["in a stage", "at its end"])
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_usable(step, lab, monkeypatch):
     unbroken = lab.train(*PLAN).folder
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

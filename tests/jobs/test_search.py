@@ -62,6 +62,7 @@ def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(lab, monkeypatc
     assert "Out of memory" in table[3]["error"]
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_continues_as_an_unbroken_one(lab, monkeypatch):
     words = ["search=tpe", "search.prune=false", *SPACE]
     unbroken = lab.train(*words, "search.trials=7").folder
@@ -83,6 +84,7 @@ def test_a_search_over_the_last_stage_shares_the_first(lab):
     assert len({str(events(trial, "train")[0]) for trial in best.folder.parent.glob("trial-*")}) == 1
 
 
+@pytest.mark.slow
 def test_a_search_chooses_the_plan_and_is_repeated_for_each_seed(lab):
     results = lab.sweep("search=grid", "search.prune=false", "curriculum=none,jsts_first", "seed=0,1")
     assert [result.metrics["seed"] for result in results] == [0, 1]
@@ -106,7 +108,7 @@ def test_the_default_space_leaves_out_what_the_user_fixed(lab):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ("search=tpe trainer.max_epochs=range(0,3)", "trainer.max_epochs=0"),
+        ("search=tpe data.batch_size=range(0,3)", "data.batch_size=0"),
         ("search=tpe optim.lrr=1,2", "Did you mean 'optim.lr'"),
         ("search.trials=3", "needs a search"),
         ("search=grid optim.lr=interval(1e-5,1e-4)", "not intervals"),

@@ -63,6 +63,7 @@ def test_the_curriculum_table_takes_12_fine_tunings_and_gives_the_same_runs(lab,
         assert_same_run(one.folder, other.folder)
 
 
+@pytest.mark.slow
 def test_whatever_affects_a_stage_misses_the_cache(lab, fine_tunings):
     usual = ["cache.stages=true", "trainer.max_steps=2"]
     lab.train(*usual)

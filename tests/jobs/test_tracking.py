@@ -30,6 +30,7 @@ def read_back(folder, *words):
     return json.loads(finish(start_command("wandb", "leet", *words, log))[0])
 
 
+@pytest.mark.slow
 def test_a_multirun_with_a_failing_a_resumed_and_a_cached_job(lab, monkeypatch):
     words = ["logger=wandb", "curriculum=jsts_first", "curriculum.stages.1.lr=1e-3,1e30,2e-3", "cache.stages=true"]
     before_step(monkeypatch, 2, 6, lambda: signal.raise_signal(signal.SIGTERM))

@@ -159,6 +159,7 @@ def test_curriculum_names(stages, name):
     assert curriculum_name(stages, "jnli") == name
 
 
+@pytest.mark.slow
 def test_a_real_sweep_writes_its_report_and_a_moved_one_is_read_without_torch(lab):
     words = ["task=jnli,jsts", "curriculum=none,jsts_first,with_jnli", "trainer.max_steps=2", "hydra.sweep.dir=sweep"]
     results = lab.sweep(*words)

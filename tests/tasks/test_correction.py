@@ -230,6 +230,7 @@ def test_the_baselines_train_nothing(lab):
 
 
 @pytest.mark.parametrize("architecture", ["bert", "xlm-roberta", "modernbert", "deberta-v2"])
+@pytest.mark.slow
 def test_scoring_and_training_only_some_words_changes_nothing(architecture, lab, monkeypatch):
     lab.model = make_masked_lm(lab.folder / architecture, architecture)
     words = ["task=jwtd", "curriculum.stages=[kanji_synthetic,jsts+target]", *jwtd(lab), *synthetic(lab)]

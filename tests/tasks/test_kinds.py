@@ -91,6 +91,7 @@ def test_it_learns_and_predicts_as_in_its_run(task, lab, capsys):
 
 
 @pytest.mark.parametrize("architecture", ["bert", "xlm-roberta", "deberta-v2"])
+@pytest.mark.slow
 def test_all_kinds_in_one_plan_whatever_the_pass_and_the_token_budget(architecture, lab):
     lab.model = make_model(lab.folder / "model", architecture)
     words = [word for task in TASKS for word in files(lab, task, 8)]

@@ -61,6 +61,7 @@ def test_cross_review_finds_the_wrong_labels(lab, orders):
     assert wrong <= set(orders[-1][-12:])
 
 
+@pytest.mark.slow
 def test_cross_review_resumes_and_is_shared(lab, monkeypatch):
     words = ["curriculum=with_jsts", "sampler=by_cross_review", "sampler.order.shards=2"]
     unbroken = lab.train(*words, "cache.stages=true").folder

@@ -121,6 +121,7 @@ def test_it_says_why_no_row_passes(lab):
     assert "highest confidence is 0." in result.metrics["notes"][-1]
 
 
+@pytest.mark.slow
 def test_resuming_in_the_middle_of_labelling_and_of_a_later_round(lab, monkeypatch):
     words = [*own_task(lab), "self_training.rounds=2", "self_training.calibrate=true"]
     words += ["augment.copies=1", "augment.operations=[swap,delete]", "sampler=by_length"]
