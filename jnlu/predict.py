@@ -60,6 +60,8 @@ class PredictSettings(Settings):
 def _parse(arguments: Sequence[str]) -> PredictSettings:
     tree = parse_words([word.lstrip("+").removeprefix("task.") for word in arguments])
     tree |= {key: None for key in ("input", "output") if tree.get(key) == "-"}
+    if isinstance(tree.get("decoder"), str):
+        raise ConfigError(f"decoder={tree['decoder']}: give its settings, such as decoder.num_beams=4")
     settings = check(PredictSettings, tree)
     if settings.input and not Path(settings.input).is_file():
         raise ConfigError(f"input={settings.input}: should be a file, or - for standard input")

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from jnlu.data.settings import File
+from jnlu.data.records import fold
+from jnlu.data.settings import PlainFile
 from jnlu.errors import ConfigError
 from jnlu.files import read_json, write_json, write_text
 from jnlu.folders import check_format
@@ -48,7 +49,7 @@ class ExportSettings(Settings):
 
 
 class ReadSettings(ScorerSettings):
-    key: File
+    key: PlainFile
     output: Path | None = None
 
 
@@ -56,6 +57,8 @@ def _export(folders: list[Path], settings: ExportSettings) -> None:
     sheet, key_file = settings.out / "sheet.csv", settings.out / "key.json"
     if sheet.exists() or key_file.exists():
         raise ConfigError(f"{settings.out} has a sheet already, whose ratings would be lost. Choose another folder")
+    if len(set(map(fold, columns := ["item", "source", "output", *settings.criteria]))) < len(columns):
+        raise ConfigError("criteria must differ from each other, and from item, source and output")
     groups = group_runs(find_runs(folders))
     key = ratings.make_key(groups, settings.split, settings.rows, settings.criteria, settings.seed)
     write_json(key_file, key)
@@ -70,8 +73,10 @@ def _read(sheets: list[Path], settings: ReadSettings) -> None:
         raise ConfigError(f"output={settings.output}: should end in .md")
     try:
         key = check_format(read_json(Path(settings.key)), Path(settings.key), ratings.FORMAT)
-    except ValueError:
-        raise ConfigError(f"key={settings.key}: should be the key.json that export wrote") from None
+    except (AttributeError, ValueError):
+        key = {}
+    if "criteria" not in key:
+        raise ConfigError(f"key={settings.key}: should be the key.json that export wrote")
     found = ratings.read_sheets(key, sheets)
     tables = [ratings.system_table(key, found), ratings.agreement_table(found)]
     tables.append(ratings.correlation_table(key, found, Scorer(settings)))

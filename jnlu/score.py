@@ -1,5 +1,6 @@
 """`python -m jnlu.score input=<file>`"""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from jnlu.config.compose import Composer
-from jnlu.data.settings import File
+from jnlu.data.settings import PlainFile
 from jnlu.data.tables import read_table
-from jnlu.errors import DataError
+from jnlu.errors import ConfigError, DataError
 from jnlu.files import write_text
 from jnlu.generation.overlap import Texts
 from jnlu.generation.scoring import Scorer, ScorerSettings
@@ -44,21 +45,19 @@ class ScoreColumns(Settings):
 
 
 class ScoreSettings(ScorerSettings):
-    input: File
+    input: PlainFile
     output: Path | None = None
     columns: ScoreColumns = ScoreColumns()
 
 
 def metric_words(words: Sequence[str]) -> dict[str, Any]:
     """A command's settings, where an encoder and a learned metric are given by their names."""
-    tree = parse_words(words)
+    tree = parse_words([re.sub("^learned=", "learned.model=", word) for word in words])
     if isinstance(tree.get("metrics"), str):
         tree["metrics"] = tree["metrics"].split(",")
     if isinstance(name := tree.get("encoder"), str):
         composer = Composer()
         tree["encoder"] = composer.preset("model", name) if name in composer.options("model") else {"name": name}
-    if isinstance(tree.get("learned"), str):
-        tree["learned"] = {"model": tree["learned"]}
     return tree
 
 
@@ -70,6 +69,8 @@ def _command(arguments: Sequence[str]) -> None:
     columns, scorer = settings.columns, Scorer(settings)
     if settings.output and settings.output.exists() and settings.output.samefile(settings.input):
         raise DataError(f"output={settings.output} is the input file, which would be lost")
+    if settings.output and settings.output.suffix.lower() != ".csv":
+        raise ConfigError(f"output={settings.output}: should end in .csv")
     records = list(read_table(Path(settings.input), [columns.prediction, columns.label]))
     if not records:
         raise DataError(f"{settings.input} has no rows")

@@ -33,6 +33,12 @@ class Settings(BaseModel):
         return values
 
 
+def merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: merge(base.get(key), value) for key, value in changes.items()}
+
+
 def flatten(tree: Any, prefix: str = "") -> dict[str, Any]:
     """Nested settings as dotted keys. Lists of mappings are numbered; other lists stay whole."""
     if isinstance(tree, list) and tree and isinstance(tree[0], dict):

@@ -23,6 +23,7 @@ from jnlu.config.overrides import Override, quote
 from jnlu.data.settings import DataSettings, TaskSettings
 from jnlu.errors import ConfigError, suggest
 from jnlu.jobs.settings import HydraSettings, SearchSettings, Switches
+from jnlu.settings import merge
 from jnlu.training.settings import RunSettings
 from jnlu.training.stage_settings import TARGET, StageSettings
 
@@ -84,7 +85,7 @@ class Composer:
         tree = self._groups(choices) if self.saved is None else self._saved(self.saved, choices)
         target = tree["task"]["name"]
         # In a sweep over targets, `tasks.jnli.*` holds whether or not JNLI is the target.
-        tree["task"] = _merge(tree["task"], tree.get("tasks", {}).pop(target, {}))
+        tree["task"] = merge(tree["task"], tree.get("tasks", {}).pop(target, {}))
         values = [override for override in overrides if override.key not in GROUPS]
         if name := next((str(o.value) for o in reversed(values) if o.key == "model.name"), None):
             tree["model"] = self._model_named(name, tree["model"], keep_preset="model" in choices)
@@ -102,7 +103,7 @@ class Composer:
     def task(self, name: str, changes: Tree | None = None) -> TaskSettings:
         """A saved config holds a task whole, and needs no preset."""
         changes = changes or {}
-        whole = changes if "name" in changes else _merge(self.preset("task", name), changes)
+        whole = changes if "name" in changes else merge(self.preset("task", name), changes)
         return check(TaskSettings, whole, f"tasks.{name}")
 
     def _groups(self, choices: dict[str, str]) -> Tree:
@@ -152,6 +153,8 @@ class Composer:
             raise ConfigError(f"curriculum.stages={stages}: should be a list, such as [jsts,target]")
         stages[:] = [stage if isinstance(stage, dict) else {"tasks": stage} for stage in stages]
         for stage in stages:
+            if stage.get("objective") is not None:
+                stage["objective"] = merge(tree.get("objective", {}), stage["objective"])
             for group in ("sampler", "balance"):
                 if isinstance(stage.get(group), str):
                     stage[group] = self.preset(group, stage[group])
@@ -188,12 +191,6 @@ def _plain(config: Any, resolve: bool = False) -> Any:
     return OmegaConf.to_container(config, resolve=resolve)
 
 
-def _merge(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
-
-
 def _assign(tree: Any, key: str, value: Any) -> None:
     *parents, last = key.split(".")
     node = tree
@@ -208,7 +205,7 @@ def _assign(tree: Any, key: str, value: Any) -> None:
             raise ConfigError(f"Unknown setting '{key}': '{part}' is a single value")
         node[place] = node = child
     place = _place(node, last, key)
-    node[place] = _merge(node[place] if isinstance(node, list) else node.get(place), value)
+    node[place] = merge(node[place] if isinstance(node, list) else node.get(place), value)
 
 
 def _place(node: Any, part: str, key: str) -> Any:

@@ -30,7 +30,15 @@ def _existing_file(value: str) -> str:
     return str(path.absolute())
 
 
+def _no_folder(value: str) -> str:
+    if not Path(value).is_file():
+        raise ValueError("should be a file")
+    return value
+
+
+#: A file, a folder, or a data set on the hub.
 File = Annotated[str, AfterValidator(_existing_file)]
+PlainFile = Annotated[File, AfterValidator(_no_folder)]
 
 
 class Files(Settings):
@@ -39,7 +47,7 @@ class Files(Settings):
     test: File | None = OFFICIAL
     archive: File = OFFICIAL
     #: For a training file of plain lines: a file with a label for each, line for line.
-    labels: File = OFFICIAL
+    labels: Literal["official"] | PlainFile = "official"
     unlabelled: File | None = None
 
 
@@ -102,12 +110,12 @@ class CorrectionSettings(Settings):
 
     method: Literal["by_reading", "every_token", "commonest"] = "by_reading"
     #: The share of dev's correct sentences that may be changed. The threshold is chosen for it.
-    false_alarms: Fraction | None = None
+    false_alarms: Share | None = None
     #: A wrong token's weight in the loss, against a right one's.
     wrong_weight: Positive | None = None
     verify: bool = True
     #: More words to choose from.
-    words: File | None = None
+    words: PlainFile | None = None
     #: The share of training sentences that need no change.
     unchanged: Share = 0.15
     #: For made-up mistakes: how often a sentence has more than one.
@@ -124,7 +132,8 @@ class GenerationSettings(Settings):
     def _has_the_text(cls, prompt: str) -> str:
         if prompt.count("{text}") != 1:
             raise ValueError("should have {text} in it once")
-        return prompt
+        # As it is typed on a command line.
+        return prompt.replace("\\n", "\n")
 
 
 class TaskSettings(Settings):

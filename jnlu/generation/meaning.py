@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 
+from jnlu.errors import ConfigError
 from jnlu.generation.overlap import Texts, tokens
 from jnlu.model.pretrained import Pretrained
 from jnlu.model.settings import ModelSettings
@@ -20,6 +21,11 @@ class Encoder:
     def __init__(self, settings: ModelSettings, layer: int | None = None) -> None:
         """BERTScore reads `layer`. The default is three quarters of the way up, as is best for BERT."""
         self.pretrained = Pretrained.find(settings)
+        config = self.pretrained.config()
+        if config.is_encoder_decoder:
+            raise ConfigError(f"encoder={settings.name}: should be an encoder, and has a decoder too")
+        if (layer or 0) > config.num_hidden_layers:
+            raise ConfigError(f"layer={layer}: the encoder has {config.num_hidden_layers} layers")
         self.model = self.pretrained.load("AutoModel")
         self.layer = self.model.config.num_hidden_layers * 3 // 4 if layer is None else layer
         self.table = self.model.get_input_embeddings().weight.detach().numpy()

@@ -17,6 +17,7 @@ from jnlu.generation.settings import DecoderSettings
 from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, Pretrained
 from jnlu.model.settings import ModelSettings
 from jnlu.ranks import ALONE
+from jnlu.settings import merge
 from jnlu.tasks.asking import Ask
 from jnlu.tasks.kind import Kind
 from jnlu.tasks.registry import make_kind
@@ -84,7 +85,9 @@ class TrainedModel:
 
     def decoder(self, task: str | None = None) -> DecoderSettings:
         return check(
-            DecoderSettings, self._tasks[task or self.target].get("decoder", {}) | self._decoder_changes, "decoder"
+            DecoderSettings,
+            merge(self._tasks[task or self.target].get("decoder", {}), self._decoder_changes),
+            "decoder",
         )
 
     def _ask(self, kind: Kind) -> Ask:

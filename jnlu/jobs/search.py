@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
@@ -84,10 +84,14 @@ def _grid(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
     return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
 
 
+def _only_decoders(keys: Iterable[str]) -> bool:
+    return all(key.partition(".")[0] == "decoder" for key in keys)
+
+
 def _stages_before(key: str, settings: RunSettings) -> int:
     """How many stages a setting leaves as they are."""
     stages = settings.curriculum.stages
-    if key.partition(".")[0] == "decoder":
+    if _only_decoders([key]):
         return len(stages)
     if key.startswith("self_training."):
         return [stage.student for stage in stages].index(True)
@@ -107,6 +111,8 @@ def plan_search(composer: Composer, fixed: list[Override], given: list[Override]
     space = distributions(settings.space)
     if not space:
         raise ConfigError("There is nothing to search. Give a space, such as optim.lr=1e-5,3e-5")
+    if settings.objective == "loss" and _only_decoders(space):
+        raise ConfigError("search.objective=loss: a decoder doesn't change the loss")
     if settings.name == "grid":
         _grid(space)
     jobs = [Job.prepare(composer.compose([*fixed, *corner]).run) for corner in _corners(space)]
@@ -194,7 +200,7 @@ class Search:
             if self.settings.name == "grid":
                 # A grid's points recur in the other searches of a sweep.
                 shared = stages - 1
-            if all(key.partition(".")[0] == "decoder" for key in self.space):
+            if _only_decoders(self.space):
                 shared = stages
             details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
             job.create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})

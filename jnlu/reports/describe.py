@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from jnlu.settings import flatten
+from jnlu.generation.settings import GREEDY, LIKELIHOOD
+from jnlu.settings import Settings, flatten
 
 # Where things are kept and who is told change no result.
 INCIDENTAL = re.compile(r"(logger|cache)\..*|trainer\.(checkpoint_minutes|log_every)|tasks?\.(.*\.)?(source|files)\..*")
@@ -13,6 +14,14 @@ NAMED = ("task", "model", "sampler", "balance")
 
 def describe(config: dict[str, Any]) -> dict[str, Any]:
     target = config["task"]["name"]
+    stages = [
+        stage | {"objective": _changes(stage["objective"], LIKELIHOOD)} for stage in config["curriculum"]["stages"]
+    ]
+    config = config | {
+        "curriculum": {"stages": stages},
+        "decoder": _changes(config["decoder"], GREEDY) or "greedy",
+        "objective": _changes(config["objective"], LIKELIHOOD) or "likelihood",
+    }
     flat = {key: value for key, value in flatten(config).items() if not INCIDENTAL.fullmatch(key)}
     names = {group: flat.pop(f"{group}.name") for group in NAMED}
     stages = [flat.pop(f"curriculum.stages.{n}.tasks") for n in range(len(config["curriculum"]["stages"]))]
@@ -22,6 +31,14 @@ def describe(config: dict[str, Any]) -> dict[str, Any]:
     if len(stages) == 1 and (matched := flat.pop("curriculum.stages.0.steps_of")):
         curriculum += f"{AS_LONG_AS}{' → '.join(matched)}"
     return names | {"curriculum": curriculum} | flat
+
+
+def _changes(section: dict[str, Any] | None, usual: Settings) -> str | None:
+    """Only a few of a section's many settings are in use at a time, and they name it."""
+    if section is None:
+        return None
+    plain = flatten(usual.model_dump(mode="json"))
+    return ",".join(f"{key}:{value}" for key, value in flatten(section).items() if value != plain.get(key))
 
 
 def curriculum_name(stages: list[list[str]], target: str) -> str:

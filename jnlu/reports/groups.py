@@ -81,7 +81,7 @@ def _settings(run: Run) -> dict[str, Any]:
     settings = {key: value for key, value in run.settings.items() if key != "seed"}
     for task, files in run.metrics["data_checksums"].items():
         # A task that is only protected has its training file unread.
-        for part in ["train"] * ("train" in files) + ["dev", "test", "archive", "unlabelled"]:
+        for part in [part for part in ("train", "labels") if part in files] + ["dev", "test", "archive", "unlabelled"]:
             settings[f"{'task' if task == run.task else f'tasks.{task}'}.files.{part}"] = files.get(part, "none")[:8]
     model = {"model": Path(settings["model"]).name, "model.revision": run.metrics["model"]["revision"][:8]}
     settings |= model | {"searched": run.search is not None}

@@ -102,7 +102,15 @@ class Run:
     def read(folder: RunFolder) -> Run:
         run = Run(folder, describe(folder.read_config()), folder.read_metrics(), read_jsonl(folder.history))
         run.predictions = {split: Predictions.of(run.rows(split)) for split in run.metrics["scores"][run.task]}
-        run.search = folder.read_job().get("searched")
+        job = folder.read_job()
+        run.search = job.get("searched")
+        # Word lists count by their content.
+        checksums = {
+            key.removeprefix("the checksum of "): value
+            for key, value in job.get("inputs", {}).items()
+            if "checksum" in key
+        }
+        run.settings |= {key: checksums[key][:8] for key in checksums.keys() & run.settings.keys()}
         return run
 
     @property

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jnlu.data.records import Record
-from jnlu.errors import SetupError
+from jnlu.errors import ConfigError, SetupError
 from jnlu.files import derive_seed
 from jnlu.generation import overlap
 from jnlu.generation.critic import critic
@@ -183,7 +183,7 @@ class Generation(Kind):
         with ask.network.inference():
             backbone = self._backbone(ask.network)
             more: dict[str, Any] = {"memory": self._remembered(backbone, ask)} if settings.remembers else {}
-            more |= {"words": self.tokenizer.bare_ids(settings.pplm_words)} if settings.pplm_weight else {}
+            more |= {"words": self._spelt(settings.pplm_words)} if settings.pplm_weight else {}
             decoder = self._decoder(backbone, settings, ask.seed, **more)
             for own in track(decoder.batches(prompts)[ask.ranks.rank :: ask.ranks.count], f"Decoding {self.task.name}"):
                 found.update(zip(own, decoder.decode([prompts[n] for n in own], [texts[n] for n in own]), strict=True))
@@ -195,6 +195,13 @@ class Generation(Kind):
         for answer in answers if settings.pplm_words else ():
             answer["has_attribute"] = any(word in answer["prediction"] for word in settings.pplm_words)
         return answers
+
+    def _spelt(self, words: list[str]) -> list[list[int]]:
+        found = self.tokenizer.bare_ids(words)
+        for word, ids in zip(words, found, strict=True):
+            if not ids or self.tokenizer.stock.unk_token_id in ids:
+                raise ConfigError(f"decoder.pplm_words: this model can't write {word!r}")
+        return found
 
     def _remembered(self, backbone: Backbone, ask: Ask) -> Memory:
         from jnlu.generation.decoding import Memory

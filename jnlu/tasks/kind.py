@@ -118,6 +118,9 @@ class Kind(ABC):
     def collect(self, rows: Rows) -> None:  # noqa: B027 (most kinds learn nothing)
         """Learns from all the training rows that the guard has left, before any limit."""
 
+    def inherit(self, others: Sequence[Kind]) -> None:  # noqa: B027 (most kinds learn nothing)
+        """Adds to `state` from the kinds of the tasks that are trained before it, or first beside it."""
+
     def rewrite(self, rows: Rows, split: str) -> list[Row] | None:
         """Rows in place of a split's own, made with what `collect` learned. None leaves them."""
         return None

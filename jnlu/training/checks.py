@@ -19,7 +19,7 @@ def check_stages(settings: RunSettings, stages: list[Stage], tasks: dict[str, Ta
     if any(stage.augment for stage in stages):
         make_eda(settings.augment)
     elif settings.augment.copies or any(own.augment for own in settings.curriculum.stages):
-        raise ConfigError("augment is for classification, and no stage that has it trains such a task")
+        raise ConfigError(f"augment is for classification, and no stage of {settings.plan_name} that has it is that")
     if settings.self_training:
         _check_students(settings, stages, tasks[settings.task.name])
 

@@ -100,7 +100,7 @@ def make_plan(settings: RunSettings) -> Plan:
     unguarded = {name: load_task(all_settings[name]) for name in trained}
     unguarded |= {n: load_task(all_settings[n], SCORED_SPLITS) for n in settings.protected if n not in trained}
     # With the kinds and labels that were inferred.
-    others = {name: unguarded[name].settings for name in settings.tasks}
+    others = {name: unguarded[name].settings if name in unguarded else own for name, own in settings.tasks.items()}
     settings = settings.model_copy(update={"task": unguarded[target].settings, "tasks": others})
     protected = _protected_keys(settings, unguarded)
     tasks = {name: guard(unguarded[name], protected, settings) for name in trained}
@@ -110,6 +110,9 @@ def make_plan(settings: RunSettings) -> Plan:
     lenders = {name: guard(load_task(all_settings[name]), protected, settings) for name in counted - set(trained)}
     stages = make_stages(settings, tasks | lenders)
     check_stages(settings, stages, tasks)
+    first = {name: stage.number for stage in reversed(stages) for name in stage.rows}
+    for name, task in tasks.items():
+        task.kind.inherit([own.kind for other, own in tasks.items() if other != name and first[other] <= first[name]])
     return Plan(settings, stages, tasks, unguarded, overlapping)
 
 

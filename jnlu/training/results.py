@@ -126,7 +126,7 @@ def _metrics(
         "main_metric": {name: task.kind.metric for name, task in plan.tasks.items()},
         "scores": scores,
         "dev_chose": ["epoch"] * settings.trainer.dev_chooses
-        + list(tuned.get(plan.target, ()))
+        + list(tuned[plan.target]) * ("dev" in scores[plan.target])
         + ["teacher's calibration"] * calibrated
         + ["trial"] * searched,
         "tuned": {task: own for task, own in tuned.items() if own},
@@ -184,8 +184,11 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
             if rows.get("scored", rows["rows"]) < rows["rows"]:
                 counts = f"{rows['scored']:,} of {rows['rows']:,}"
                 yield f"{task} {split} is scored on the {counts} rows that no stage trained on."
+        more = " or generation.max_new_tokens" * bool(plan.tasks[task].kind.head().new_tokens)
+        if task in metrics["tuned"] and "dev" not in splits:
+            yield f"{task} has no dev split to choose its {plan.tasks[task].kind.tunes} on, so that is the lowest."
         if cut := sum(rows.get("truncated", 0) for rows in splits.values()):
-            yield f"{cut:,} rows of {task} were longer than its max_length, and were truncated."
+            yield f"{cut:,} rows of {task} were longer than its max_length{more}, and were truncated."
         if odd := sum(rows.get("unalignable", 0) for rows in splits.values()):
             yield f"{odd:,} rows of {task} have a label that this model can't give exactly. They still count."
         if left := splits["train"].get("filtered"):

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from jnlu.data.settings import File
+from jnlu.data.settings import PlainFile
 from jnlu.generation.settings import ObjectiveSettings
 from jnlu.settings import Count, Fraction, NonNegative, Positive, Settings, Share, Whole
 from jnlu.text.settings import View
@@ -118,7 +118,7 @@ class AugmentSettings(Settings):
         "swap",
         "delete",
     ]
-    synonyms: Literal["sudachi"] | File = "sudachi"
+    synonyms: Literal["sudachi"] | PlainFile = "sudachi"
 
     @property
     def uses_synonyms(self) -> bool:

@@ -13,17 +13,14 @@ def check_model(plan: Plan, pretrained: Pretrained, examples: dict[str, dict[str
     generates = plan.tasks[plan.target].kind.head().auto_class == GENERATOR
     causal = generates and is_causal(config)
     for name, splits in examples.items():
-        longest, output = (
-            max(own.tokens.lengths.max() for own in splits.values()),
-            plan.tasks[name].kind.head().new_tokens,
-        )
+        longest, output = plan.tasks[name].settings.max_length, plan.tasks[name].kind.head().new_tokens
         # A causal model holds a prompt and its output in one sequence.
         room = limit and limit - output * causal
         if limit and output >= limit:
             raise ConfigError(f"tasks.{name}.generation.max_new_tokens must be below this model's {limit} positions")
         if room and longest > room:
             raise ConfigError(
-                f"{name} has rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={room}"
+                f"{name} allows rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={room}"
             )
         if "filtered" in splits["train"].by_row and splits["train"].by_row["filtered"].all():
             raise DataError(f"The method of {name} can learn from none of its training rows")

@@ -172,6 +172,13 @@ def test_what_cannot_work_is_refused(lab):
         lab.train("decoder=beam")
 
 
+def test_settings_as_they_are_typed():
+    plan = "curriculum.stages=[{tasks:target,objective:{reinforce:1}}]"
+    settings = compose("task=matcha", r'task.generation.prompt="{text}\n答え:"', plan, "objective.reward=bleu").run
+    assert settings.task.generation.prompt == "{text}\n答え:"
+    assert (settings.stages[0].objective.reinforce, settings.stages[0].objective.reward) == (1, "bleu")
+
+
 def test_two_files_line_for_line(tmp_path):
     (tmp_path / "a.comp").write_text("".join(f"文{n}\n" for n in range(40)), encoding="utf-8")
     (tmp_path / "a.simp").write_text("".join(f"訳{n}\r\n" for n in range(40)) + "\r\n", encoding="cp932")

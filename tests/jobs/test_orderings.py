@@ -51,6 +51,11 @@ def test_mistakes_are_named(words, message):
         plans(*words.split())
 
 
+def test_a_control_by_hand(lab):
+    result = lab.train("curriculum.stages=[{tasks:target,steps_of:[jsts,target]}]")
+    assert [stage["steps"] for stage in result.metrics["stages"]] == [2 * 8 + 2 * 5]
+
+
 @pytest.mark.slow
 def test_it_says_what_it_will_train_and_ranks_the_plans(lab, capsys, monkeypatch):
     trained, run = [], StageFit.run

@@ -194,6 +194,27 @@ def test_no_sentence_is_on_two_sides_whatever_its_mistakes(lab):
     trained = {label for task in plan.tasks.values() for label in task.splits["train"].labels}
     assert trained.isdisjoint(label for split in ("dev", "test") for label in plan.tasks["jwtd"].splits[split].labels)
     assert plan.dropped("kanji_synthetic") > 0
+    # JWTD's right sentences have only 橋.
+    assert set(plan.tasks["jwtd"].kind.state["homophones"]["ハシ"]) == {"橋", "箸"}
+
+
+def test_real_pairs_among_clean_text_stay_as_they_are(lab):
+    real = [
+        {"text": "海の箸を渡る。", "label": "海の橋を渡る。"},
+        {"text": "x", "pre_text": "山の箸。", "post_text": "山の橋。"},
+    ]
+    rows = [{"text": text, "label": "positive"} for text in clean_text()] + real
+    words = ["task=kanji_synthetic", f"task.files.train={write_rows(lab.folder / 'a.jsonl', rows)}"]
+    (lab.folder / "words.txt").write_text("端,はし\n", encoding="utf-8")
+    plain, listed = (
+        make_plan(compose(*words, *more).run).tasks["kanji_synthetic"]
+        for more in ([], ["task.correction.words=words.txt"])
+    )
+    found = {(row["text"], row["label"]) for split in plain.splits.values() for row in split.rows}
+    assert {("海の箸を渡る。", "海の橋を渡る。"), ("山の箸。", "山の橋。")} < found
+    assert sum(text != label for text, label in found) > 200
+    assert plain.splits["dev"].rows.to_list() == listed.splits["dev"].rows.to_list()
+    assert any("端" in text for text in listed.splits["train"].rows["text"])
 
 
 def test_the_studys_method_has_the_stock_loss_and_counts_its_filter(lab):

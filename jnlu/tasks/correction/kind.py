@@ -81,17 +81,22 @@ class Correction(Kind):
     def collect(self, rows: Rows) -> None:
         texts, corrected = rows["text"][:], rows["label"][:]
         self.counts = _count_words(tuple(corrected))
-        if self.task.correction.words:
-            self.counts = self.counts + read_word_list(Path(self.task.correction.words))
+        self.listed = read_word_list(Path(words)) if (words := self.task.correction.words) else Counter()
         seen: dict[str, Counter[str]] = defaultdict(Counter)
         for text, right in zip(texts, corrected, strict=True):
             for start, end, new in edits_between(text, right):
                 seen[text[start:end]][new] += 1
         self.state = {
-            "homophones": by_reading(self.counts, MOST_HOMOPHONES),
+            "homophones": by_reading(self.counts + self.listed, MOST_HOMOPHONES),
             # These reach words that are only read nearly alike.
             "seen": {old: [new for new, _ in own.most_common(MOST_HOMOPHONES)] for old, own in seen.items()},
         }
+
+    def inherit(self, others: Sequence[Kind]) -> None:
+        """A first stage on the user's own text brings the words of their field."""
+        if alike := [kind for kind in others if isinstance(kind, Correction)]:
+            counts = sum((kind.counts + kind.listed for kind in (self, *alike)), Counter[Entry]())
+            self.state["homophones"] = by_reading(counts, MOST_HOMOPHONES)
 
     def rewrite(self, rows: Rows, split: str) -> list[Row]:
         """A corrector must also see, and be scored on, sentences that need no change."""
@@ -167,7 +172,8 @@ class Correction(Kind):
 
     def tune(self, answers: Sequence[Answer], rows: Sequence[Row]) -> dict[str, Any]:
         """The lowest threshold at which no more than the stated share of dev's correct rows is changed."""
-        rate = self.task.correction.false_alarms or METHODS[self.task.correction.method].false_alarms
+        own = self.task.correction
+        rate = METHODS[own.method].false_alarms if own.false_alarms is None else own.false_alarms
         if rate is None:
             return {}
         correct = (answer for answer, row in zip(answers, rows, strict=True) if row["text"] == row["label"])

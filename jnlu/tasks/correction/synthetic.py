@@ -35,32 +35,34 @@ class SyntheticCorrection(Correction):
 
     def rows(self, record: Record, number: int, label_optional: bool) -> Iterator[dict[str, Any]]:
         row = self.row(record, number, label_optional=True)
-        if record.has(REAL[1]):
-            yield row
+        if row["label"] is not None:
+            yield row | {"clean": False}
             return
         for place, sentence in enumerate(map(str.strip, sentences(row["text"]))):
             if KANJI.search(sentence):
-                yield {"id": f"{row['id']}-{place}", "text": sentence, "label": sentence}
+                yield {"id": f"{row['id']}-{place}", "text": sentence, "label": sentence, "clean": True}
 
     def rewrite(self, rows: Rows, split: str) -> list[Row]:
-        own, settings, mistakes = rows.to_list(), self.task.correction, Mistakes(self.counts)
-        if any(row["text"] != row["label"] for row in own):
-            return super().rewrite(own, split)
+        own, settings, is_train = rows.to_list(), self.task.correction, split == "train"
+        # By the sentence, and not by the seed or the word list, so that every run is scored on the same mistakes.
+        mistakes = Mistakes(self.counts + self.listed if is_train else self.counts)
         for row in own:
-            # By the sentence and not by the seed, so that every run is scored on the same mistakes.
             rng = random.Random(self.key(row))
-            if split != "train":
-                row["text"] = mistakes.make(row["text"], 0, rng)
-            elif rng.random() >= settings.unchanged:
-                row["text"] = mistakes.make(row["text"], settings.error_rate, rng)
-        if split == "train" and all(row["text"] == row["label"] for row in own):
+            if row.pop("clean") and not (is_train and rng.random() < settings.unchanged):
+                row["text"] = mistakes.make(row["text"], settings.error_rate * is_train, rng)
+        if is_train and all(row["text"] == row["label"] for row in own):
             raise DataError(f"{self.task.name}'s text has no two words that are read alike. It needs more text.")
-        return own if split == "train" else super().rewrite(own, split)
+        return super().rewrite(own, split)
 
 
 def _renamed(record: Record, columns: Columns) -> Record:
-    """Only a real pair has a label."""
-    values = {name: value for name, value in record.values.items() if name != fold(columns.label)}
+    """Only a real pair has a label. Clean text may come with one of another kind, such as a class."""
+    from rapidfuzz.distance import Levenshtein
+
     if record.has(REAL[1]):
-        values |= {fold(columns.text): record.text(REAL[0]), fold(columns.label): record.text(REAL[1])}
-    return Record(record.place, values)
+        text, label = map(record.text, REAL)
+    else:
+        text, label = (str(record.values.get(fold(name)) or "") for name in (columns.text, columns.label))
+        if not label or Levenshtein.normalized_similarity(text, label) < 0.5:
+            return Record(record.place, record.values | {fold(columns.label): None})
+    return Record(record.place, record.values | {fold(columns.text): text, fold(columns.label): label})
