@@ -68,6 +68,15 @@ def read_parallel(texts: Path, labels: Path, columns: Sequence[str]) -> Iterator
             yield Record(f"{texts}, line {number}", dict(zip(map(fold, columns), own, strict=True)))
 
 
+def read_word_lines(path: Path) -> list[tuple[int, list[str]]]:
+    """Each line's number and words, however they are separated. A line that begins with # is a comment."""
+    lines = enumerate((re.findall(r'[^\s,;|"、，；]+', line) for line in read_lines(path)), 1)
+    found = [(number, words) for number, words in lines if words and not words[0].startswith("#")]
+    if not found:
+        raise DataError(f"{path} is empty")
+    return found
+
+
 def _json_lines(path: Path) -> Iterator[Record]:
     for number, line in enumerate(read_lines(path), 1):
         if line.strip():

@@ -1,14 +1,13 @@
 """Easy data augmentation (Wei and Zou, 2019), on MeCab's words."""
 
 import random
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from jnlu.data.encoding import read_lines
+from jnlu.data.tables import read_word_lines
 from jnlu.errors import DataError
 from jnlu.text.words import Word, analyse
 
@@ -91,12 +90,10 @@ def sudachi_synonyms() -> Synonyms:
 def read_synonyms(path: Path) -> Synonyms:
     """Each line is a group of words that can stand for each other."""
     found: dict[str, set[str]] = defaultdict(set)
-    for number, line in enumerate(read_lines(path), 1):
-        group = set(re.findall(r'[^\s,;|"、，；]+', line))
+    for number, words in read_word_lines(path):
+        group = set(words)
         if len(group) == 1:
             raise DataError(f"{path}, line {number}: a line needs two or more words, with commas or tabs between them")
         for word in group:
             found[word] |= group - {word}
-    if not found:
-        raise DataError(f"{path} is empty")
     return {word: sorted(others) for word, others in found.items()}

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from jnlu.data.encoding import read_lines
 from jnlu.data.records import fold
+from jnlu.data.tables import read_word_lines
 from jnlu.errors import DataError
 from jnlu.text.edits import Edit, apply_edits
 from jnlu.text.words import Word, analyse, placed
@@ -44,14 +44,13 @@ def count_words(texts: Iterable[str]) -> Counter[Entry]:
 def read_word_list(path: Path) -> Counter[Entry]:
     """A word on each line, and after it its reading, unless MeCab knows that."""
     counts: Counter[Entry] = Counter()
-    for number, line in enumerate(read_lines(path), 1):
-        if cells := re.findall(r'[^\s,;|"、，；]+', line):
-            words = analyse(cells[0])
-            guessed = "".join(word.reading for word in words) * all(word.reading for word in words)
-            reading = fold(cells[1]).translate(TO_KATAKANA) if len(cells) > 1 else guessed
-            if len(cells) > 2 or not re.fullmatch("[ァ-ヶー]+", reading):
-                raise DataError(f"{path}, line {number}: should be a word and its reading in kana, such as 嗜好,しこう")
-            counts[Entry(reading, cells[0], words[-1].part[0] if len(words) == 1 else "名詞", cells[0])] = LISTED_COUNT
+    for number, cells in read_word_lines(path):
+        words = analyse(cells[0])
+        guessed = "".join(word.reading for word in words) * all(word.reading for word in words)
+        reading = fold(cells[1]).translate(TO_KATAKANA) if len(cells) > 1 else guessed
+        if len(cells) > 2 or not re.fullmatch("[ァ-ヶー]+", reading):
+            raise DataError(f"{path}, line {number}: should be a word and its reading in kana, such as 嗜好,しこう")
+        counts[Entry(reading, cells[0], words[-1].part[0] if len(words) == 1 else "名詞", cells[0])] = LISTED_COUNT
     return counts
 
 
