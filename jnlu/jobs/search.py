@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
 
 import optuna
-from hydra_plugins.hydra_optuna_sweeper._impl import OptunaSweeperImpl, create_optuna_distribution_from_override
-from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from jnlu.config.compose import Composer, Config
@@ -24,11 +19,11 @@ from jnlu.jobs.inputs import refuse_changes
 from jnlu.jobs.job import Job
 from jnlu.jobs.launchers import launch, width
 from jnlu.jobs.settings import LauncherSettings, SearchSettings
+from jnlu.jobs.space import as_overrides, corners, distributions, grid_points, only_decoders, stages_before
 from jnlu.reports.tables import Table
 from jnlu.settings import Settings
 from jnlu.study import open_study
 from jnlu.terminal import say, show_table
-from jnlu.training.settings import RunSettings
 
 DEFAULT_TRIALS = 20
 # More at a time would leave the sampler too few results to learn from.
@@ -49,55 +44,6 @@ class SearchRecord(Settings):
     inputs: dict[str, Any]
 
 
-def distributions(space: Sequence[str]) -> dict[str, BaseDistribution]:
-    found: dict[str, BaseDistribution] = {}
-    for override in map(Override.parse, space):
-        if override.parsed.is_choice_sweep() and any(isinstance(o.value, list | dict) for o in override.choices()):
-            # Such as plans. Optuna stores them as their text.
-            found[override.key] = CategoricalDistribution([choice.text for choice in override.choices()])
-            continue
-        try:
-            found[override.key] = create_optuna_distribution_from_override(override.parsed)
-        except ValueError as error:
-            raise ConfigError(f"{override}: {error}") from None
-        if not override.is_sweep:
-            raise ConfigError(f"search.space: {override} should be a list of values, a range or an interval")
-    return found
-
-
-def _overrides(params: dict[str, Any]) -> list[Override]:
-    return [Override.parse(f"{key}={'null' if value is None else value}") for key, value in params.items()]
-
-
-def _corners(space: dict[str, BaseDistribution]) -> list[list[Override]]:
-    """Points that have each choice and each end of an interval at least once."""
-    ends = {key: d.choices if isinstance(d, CategoricalDistribution) else (d.low, d.high) for key, d in space.items()}  # type: ignore[attr-defined]
-    count = max(map(len, ends.values()))
-    return [_overrides({key: values[n % len(values)] for key, values in ends.items()}) for n in range(count)]
-
-
-def _grid(space: dict[str, BaseDistribution]) -> list[dict[str, Any]]:
-    try:
-        axes = [OptunaSweeperImpl._to_grid_sampler_choices(distribution) for distribution in space.values()]
-    except ValueError:
-        raise ConfigError("search=grid needs lists of values or ranges, not intervals") from None
-    return [dict(zip(space, point, strict=True)) for point in itertools.product(*axes)]
-
-
-def _only_decoders(keys: Iterable[str]) -> bool:
-    return all(key.partition(".")[0] == "decoder" for key in keys)
-
-
-def _stages_before(key: str, settings: RunSettings) -> int:
-    """How many stages a setting leaves as they are."""
-    stages = settings.curriculum.stages
-    if _only_decoders([key]):
-        return len(stages)
-    if key.startswith("self_training."):
-        return [stage.student for stage in stages].index(True)
-    return int(match[1]) % len(stages) if (match := re.match(r"curriculum\.stages\.(-?\d+)\.", key)) else 0
-
-
 def plan_search(composer: Composer, fixed: list[Override], given: list[Override], config: Config) -> SearchRecord:
     """Checks the space and fetches all that its trials may need. `given` is the command line's own space."""
     assert config.search is not None
@@ -111,11 +57,11 @@ def plan_search(composer: Composer, fixed: list[Override], given: list[Override]
     space = distributions(settings.space)
     if not space:
         raise ConfigError("There is nothing to search. Give a space, such as optim.lr=1e-5,3e-5")
-    if settings.objective == "loss" and _only_decoders(space):
+    if settings.objective == "loss" and only_decoders(space):
         raise ConfigError("search.objective=loss: a decoder doesn't change the loss")
     if settings.name == "grid":
-        _grid(space)
-    jobs = [Job.prepare(composer.compose([*fixed, *corner]).run) for corner in _corners(space)]
+        grid_points(space)
+    jobs = [Job.prepare(composer.compose([*fixed, *corner]).run) for corner in corners(space)]
     target = jobs[0].plan.tasks[jobs[0].plan.target]
     if "dev" not in target.splits:
         raise ConfigError(f"A search needs a dev split, and {target.settings.name} has none")
@@ -149,10 +95,10 @@ class Search:
         write_json(self.folder / SEARCH_FILE, self.record.model_dump(mode="json"))
 
     def run(self, launcher: LauncherSettings) -> None:
-        first = self._job(_corners(self.space)[0])
+        first = self._job(corners(self.space)[0])
         refuse_changes(self.record.inputs, first.inputs, self.folder)
         self.study = open_study(self.folder, self.record.metric)
-        grid = _grid(self.space) if self.settings.name == "grid" else None
+        grid = grid_points(self.space) if self.settings.name == "grid" else None
         total = min(self.settings.trials or len(grid), len(grid)) if grid else self.settings.trials or DEFAULT_TRIALS
         parallel = self.settings.parallel or min(MAX_PARALLEL, width(launcher, first.plan.settings.trainer))
         while True:
@@ -194,13 +140,13 @@ class Search:
         folder = self._path(trial)
         if not folder.job.exists():
             # Stages before the first that the space reaches are the same in all trials, and only those are cached.
-            job = self._job(_overrides(trial.params))
+            job = self._job(as_overrides(trial.params))
             stages = len(job.plan.stages)
-            shared = min(stages - 1, *(_stages_before(key, job.plan.settings) for key in self.space))
+            shared = min(stages - 1, *(stages_before(key, job.plan.settings) for key in self.space))
             if self.settings.name == "grid":
                 # A grid's points recur in the other searches of a sweep.
                 shared = stages - 1
-            if _only_decoders(self.space):
+            if only_decoders(self.space):
                 shared = stages
             details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
             job.create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})
@@ -244,13 +190,13 @@ class Search:
         trial = self._best_trial()
         if trial is None:
             raise TrainingError(f"No trial finished. {self.folder / 'trials.csv'} has the errors.")
-        say(f"The best is trial {trial.number}: {' '.join(map(str, _overrides(trial.params)))}")
+        say(f"The best is trial {trial.number}: {' '.join(map(str, as_overrides(trial.params)))}")
         source = self._path(trial)
         if not self.best.job.exists() or self.best.read_job()["from_trial"] != trial.number:
             rmtree(self.best.path, ignore_errors=True)
             for file in source.checkpoints.glob("*-*.*"):
                 link(file, self.best.checkpoints / file.name)
-            job = self._job(_overrides(trial.params))
+            job = self._job(as_overrides(trial.params))
             job.create(self.best.path, sweep=self.sweep, searched=self.settings.model_dump(), from_trial=trial.number)
         write_text(self.folder / "best.yaml", self.best.config.read_text(encoding="utf-8"))
         launch(launcher, [self.best])

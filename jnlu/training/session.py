@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from jnlu.ranks import Ranks
 from jnlu.tasks.kind import Kind
 from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
-from jnlu.training.pseudo_labels import PseudoLabels
 from jnlu.training.stage import Stage
 from jnlu.training.suitability import check_model
+
+if TYPE_CHECKING:
+    from jnlu.training.pseudo_labels import PseudoLabels
 
 #: One line of a run's history.
 Event = dict[str, Any]
