@@ -1,4 +1,5 @@
 import re
+from itertools import cycle
 
 import pytest
 
@@ -11,6 +12,7 @@ from jnlu.files import read_json
 from jnlu.jobs.sweep import expand
 from jnlu.run import main
 from jnlu.training.fit import StageFit
+from tests.data.test_livedoor import archive
 from tests.support import assert_same_run, finish, pairs, state, write_rows
 from tests.tasks.test_correction import jwtd, make_masked_lm
 from tests.tasks.test_kinds import files
@@ -43,11 +45,10 @@ def stand_ins(lab):
     return words
 
 
-def articles():
-    sites = Composer().task("livedoor").labels
-    return [
-        row | {"text": f"{row['text']}{n}", "label": sites[n % 9]} for n, row in enumerate(documents(9 * 60, "news"))
-    ]
+def news(lab):
+    rows = zip(cycle(Composer().task("livedoor").labels), documents(9 * 60, "news"))
+    files = {f"text/{site}/{site}-{row['id']}.txt": f"\n\n題\n{row['text']}{row['id']}" for site, row in rows}
+    return archive(lab.folder / "news.tar.gz", files)
 
 
 @pytest.mark.slow
@@ -127,7 +128,7 @@ def test_every_experiment_runs(name, lab):
         lab.model = make_masked_lm(lab.folder / "model")
         words += [*jwtd(lab, version=1), "trainer.max_epochs=0,1"]
     if name in ("study_c", "few_labels"):
-        words += [f"task.files.train={write_rows(lab.file('news', 'train'), articles())}", "task.labels_per_class=2"]
+        words += [f"task.files.archive={news(lab)}", "task.labels_per_class=2"]
     searches = any(cell.config.search for cell in expand(Composer(), [Override.parse(f"experiments={name}")]))
     words = lab.words(*words, *["search.trials=2"] * searches)
     assert main(["-m", *(word for word in words if not word.startswith("optim.lr"))]) == 0
