@@ -77,10 +77,10 @@ def meteor(output: str, reference: str) -> float:
 
 
 def sari(source: str, output: str, reference: str) -> float:
-    """Xu et al. (2016): F1 for added and for kept n-grams, and precision for deleted ones. Here 0 of 0 counts as 1."""
+    """Xu et al. (2016): F1 for added and for kept n-grams, and precision for deleted ones. 0 of 0 counts as 0."""
 
     def share(part: Counter[Gram], whole: Counter[Gram]) -> float:
-        return fmean([part[gram] / count for gram, count in whole.items()] or [1])
+        return fmean([part[gram] / count for gram, count in whole.items()] or [0])
 
     def f1(made: Counter[Gram], wanted: Counter[Gram]) -> float:
         precision, recall = share(made & wanted, made), share(made & wanted, wanted)

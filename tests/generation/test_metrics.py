@@ -51,9 +51,9 @@ def test_worked_out_by_hand():
 
 def test_sari_worked_out_by_hand():
     # Unigrams: d is added and e was wanted, 0; a and b are kept and only a was wanted, 2/3; c is rightly deleted, 1.
-    # Bigrams: add 0; ab is wrongly kept, 0; delete 1. Trigrams: add 0, nothing to keep 1, delete 1. 4-grams: all 1.
-    assert overlap.sari("a b c", "a b d", "a e") == pytest.approx((5 / 3 + 1 + 2 + 3) / 12)
-    assert overlap.sari("a b c", "a e", "a e") == 1
+    # Bigrams: add 0; ab is wrongly kept, 0; delete 1. Trigrams: only the deletion scores. There is no 4-gram.
+    assert overlap.sari("a b c", "a b d", "a e") == pytest.approx((5 / 3 + 1 + 1) / 12)
+    assert overlap.sari("a b c d x", "a b c d y", "a b c d y") == 1
 
 
 def test_metrics_on_vectors(tiny_bert):
