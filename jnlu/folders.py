@@ -20,6 +20,8 @@ OUTPUTS = Path("outputs")
 LOCK = ".lock"
 SWEEP_FILE = "sweep.json"
 SEARCH_FILE = "search.json"
+#: In an exported model: its tasks, and how its text is prepared.
+MODEL_FILE = "jnlu.json"
 
 State = Literal["pending", "running", "interrupted", "failed", "pruned", "finished"]
 
@@ -52,6 +54,12 @@ def new_folder(wanted: str | None, label: str) -> Path:
             if not path.is_dir() or not isinstance(error, FileExistsError):
                 raise SetupError(f"Can't make the folder {path}: {error.strerror}") from error
     raise ConfigError(f"{wanted} is in use. Choose another folder, or continue it with resume={wanted}")
+
+
+def find_model(path: Path) -> Path | None:
+    """The exported model that a folder is, or that a run or a search has left in it."""
+    places = (path, path / "model", path / "best" / "model")
+    return next((place for place in places if (place / MODEL_FILE).is_file()), None)
 
 
 def to_yaml(tree: Any) -> str:

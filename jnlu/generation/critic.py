@@ -7,6 +7,7 @@ from pathlib import Path
 import jnlu
 from jnlu.errors import ConfigError, suggest
 from jnlu.files import sha256
+from jnlu.folders import MODEL_FILE
 from jnlu.generation.settings import CriticSettings
 
 #: From the texts to compare with and the outputs, to a score for each.
@@ -14,7 +15,7 @@ Critic = Callable[[Sequence[str], Sequence[str]], list[float]]
 
 
 def critic(settings: CriticSettings) -> Critic:
-    return _critic(settings, Path(settings.model, "jnlu.json").stat().st_mtime_ns)
+    return _critic(settings, Path(settings.model, MODEL_FILE).stat().st_mtime_ns)
 
 
 def checksum(settings: CriticSettings) -> list[str]:

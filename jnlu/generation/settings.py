@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from jnlu.folders import find_model
 from jnlu.settings import Count, Fraction, NonNegative, Positive, Settings, Share
 
 #: The metrics that a single row has a value of.
@@ -12,10 +13,8 @@ RowMetric = Literal["rouge_l", "rouge_1", "rouge_2", "sari", "meteor", "chrf", "
 
 
 def _trained_model(value: str) -> str:
-    path = Path(value).expanduser().absolute()
-    for folder in (path, path / "model", path / "best" / "model"):
-        if (folder / "jnlu.json").is_file():
-            return str(folder)
+    if folder := find_model(Path(value).expanduser().absolute()):
+        return str(folder)
     raise ValueError("should be the folder of a finished jnlu run")
 
 

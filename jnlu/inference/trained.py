@@ -12,9 +12,9 @@ from jnlu.data.records import Record, json_record
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError, DataError, suggest
 from jnlu.files import read_json, read_jsonl
-from jnlu.folders import check_format
+from jnlu.folders import MODEL_FILE, check_format, find_model
 from jnlu.generation.settings import DecoderSettings
-from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, Pretrained
+from jnlu.model.pretrained import MODEL_FORMAT, Pretrained
 from jnlu.model.settings import ModelSettings
 from jnlu.ranks import ALONE
 from jnlu.settings import merge
@@ -138,9 +138,8 @@ def load(
 ) -> TrainedModel:
     """A run folder, a search's folder, or an exported `model/`. `decoder` changes the settings of its run's."""
     path = Path(folder).expanduser()
-    for place in (path, path / "model", path / "best" / "model"):
-        if (place / MODEL_FILE).is_file():
-            return TrainedModel(place, accelerator, precision, trust_remote_code, decoder or {})
+    if place := find_model(path):
+        return TrainedModel(place, accelerator, precision, trust_remote_code, decoder or {})
     if inner := sorted(path.glob(f"*/model/{MODEL_FILE}")):
         raise ConfigError(f"{path} holds {len(inner)} runs. Name one, such as {inner[0].parents[1]}")
     raise ConfigError(

@@ -8,9 +8,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from jnlu.files import write_json
+from jnlu.folders import MODEL_FILE
 from jnlu.model.head import GENERATOR, Head
 from jnlu.model.network import Network
-from jnlu.model.pretrained import MODEL_FILE, MODEL_FORMAT, without_load_report
+from jnlu.model.pretrained import MODEL_FORMAT, without_load_report
 
 Weights = dict[str, Tensor]
 

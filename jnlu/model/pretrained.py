@@ -12,12 +12,11 @@ from typing import Any
 
 from jnlu.errors import SetupError
 from jnlu.files import digest, read_json, sha256
+from jnlu.folders import MODEL_FILE
 from jnlu.model.settings import ModelSettings
 from jnlu.text.tokenizer import Tokenizer
 
 WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
-#: In an exported model: its tasks, and how its text is prepared.
-MODEL_FILE = "jnlu.json"
 MODEL_FORMAT = 1
 SMALL_FILES = ["*.json", "*.txt", "*.model"]
 

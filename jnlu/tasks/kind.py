@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -110,6 +110,15 @@ class Kind(ABC):
     def key(self, row: Row) -> int:
         """Rows with one key count as the same, for the overlap guard and for splits."""
         return row_key(*(row[name] for name in self.task.columns.inputs))
+
+    def input_rows(self, rows: Rows) -> Iterator[dict[str, str]]:
+        """Each row's texts, without its other columns."""
+        names = self.task.columns.inputs
+        return (dict(zip(names, texts, strict=True)) for texts in zip(*(rows[name][:] for name in names), strict=True))
+
+    def joined_texts(self, rows: Rows) -> list[str]:
+        """One text for each row, for what counts its words."""
+        return ["\n".join(row.values()) for row in self.input_rows(rows)]
 
     def stratum(self, label: Any) -> object:
         """The group whose share a split keeps."""

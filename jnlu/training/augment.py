@@ -33,7 +33,7 @@ def copies(
     """`count` copies of the first row's texts, then of the second's, and so on."""
     rng, names = random.Random(seed), list(kind.task.columns.inputs)
     made = {name: [new for text in rows[name] for new in eda.variants(text, count, rng)] for name in names}
-    keys = np.array([kind.key(dict(zip(names, texts, strict=True))) for texts in zip(*made.values(), strict=True)])
+    keys = np.array([*map(kind.key, kind.input_rows(made))])
     # A change can turn a training row into a scored one.
     for place in np.flatnonzero(occurs_in(keys, protected)):
         for name in names:

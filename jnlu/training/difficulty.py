@@ -1,7 +1,6 @@
 """How hard each training row is, for a row curriculum."""
 
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -25,21 +24,16 @@ from jnlu.training.store import Checkpoints, Readings
 
 def difficulty(session: Session, stage: Stage, own: TrainingSet, rows: Rows, readings: Readings) -> np.ndarray | None:
     """None leaves the task's rows in random order."""
-    columns = own.kind.task.columns
-
-    def inputs() -> Iterator[dict[str, str]]:
-        each = zip(*(rows[name][:] for name in columns.inputs), strict=True)
-        return (dict(zip(columns.inputs, texts, strict=True)) for texts in each)
-
+    kind = own.kind
     match stage.sampler.order.by:
         case "length":
             return own.examples.sizes
         case "rarity":
-            return rarity(["\n".join(row.values()) for row in inputs()])
-        case "column" if columns.difficulty:
+            return rarity(kind.joined_texts(rows))
+        case "column" if kind.task.columns.difficulty:
             return np.array(rows["difficulty"][:])
         case "cross_review":
-            return cross_review(session, stage, own, np.array([own.kind.key(row) for row in inputs()]), readings)
+            return cross_review(session, stage, own, np.array([*map(kind.key, kind.input_rows(rows))]), readings)
     return None
 
 

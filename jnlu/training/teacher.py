@@ -11,7 +11,6 @@ from scipy.special import softmax
 
 from jnlu.data.overlap import occurs_in
 from jnlu.files import digest
-from jnlu.tasks.task import Split
 from jnlu.terminal import say
 from jnlu.text.examples import Examples
 from jnlu.text.sentences import views
@@ -48,7 +47,7 @@ class Teacher:
         settings, pool = self.session.plan.settings.self_training, self.task.unlabelled
         assert settings is not None and pool is not None
         documents = pool.rows.to_list()
-        whole = [[{name: row[name] for name in self.task.settings.columns.inputs}] for row in documents]
+        whole = [[row] for row in self.kind.input_rows(pool.rows)]
         seen = whole if settings.view == "whole" else list(self._views(documents))
         logits = self._logits(self._tokenize([texts for own in seen for texts in own]), announce=True)
         counts, dev = np.array([len(own) for own in seen]), self.task.splits.get("dev")
@@ -56,9 +55,9 @@ class Teacher:
         models = {"teacher": logits}
         on_dev = [self._logits(self.session.examples[self.target]["dev"])] if dev else []
         if settings.is_lexical:
-            train = self.task.splits["train"]
-            classes, others = self.kind.as_array(train.labels), self._texts(pool) + (self._texts(dev) if dev else [])
-            found = lexical_logits(self._texts(train), classes, len(self.task.settings.labels), others, len(pool))
+            train, texts = self.task.splits["train"], self.kind.joined_texts
+            classes, others = self.kind.as_array(train.labels), texts(pool.rows) + (texts(dev.rows) if dev else [])
+            found = lexical_logits(texts(train.rows), classes, len(self.task.settings.labels), others, len(pool))
             models["lexical"] = found[: len(pool)].repeat(counts, axis=0)
             on_dev.append(found[len(pool) :])
         scales = fit_scales(np.stack(on_dev, -1), self.kind.as_array(dev.labels)) if dev else np.ones(len(models))
@@ -96,11 +95,6 @@ class Teacher:
             chunk = examples.take(np.arange(start, min(start + CHUNK, len(examples))))
             parts.append(self.readings.get(digest(self.key, *chunk.arrays().values()), partial(infer, chunk, start)))
         return np.concatenate(parts).astype(float)
-
-    def _texts(self, split: Split) -> list[str]:
-        return list(
-            map("\n".join, zip(*(split.rows[name][:] for name in self.task.settings.columns.inputs), strict=True))
-        )
 
     def _scores(self) -> dict[str, float]:
         """On test, to stand beside the student's. Its stage has recorded those on dev."""
