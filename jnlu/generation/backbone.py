@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+from transformers import LogitsProcessorList, StoppingCriteria
+from transformers.modeling_outputs import BaseModelOutput
 
+from jnlu.generation.history import reserve
 from jnlu.model.attention import to_device
 
 Ids = Sequence[int] | np.ndarray
+# Of a batch's rows. Taking them out costs about one step.
+ENDED_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -98,21 +104,54 @@ class Backbone:
                 config._attn_implementation = name
 
     def generate(
-        self, sources: Sequence[Ids], length: int, processors: Sequence[Any] = (), **options: Any
+        self, sources: Sequence[Ids], length: int, processors: Sequence[Any] = (), beams: int = 1, count: int = 1
     ) -> list[list[int]]:
         """Each output's ids, with its end token if it has one. Dropout is off."""
-        from transformers import LogitsProcessorList
-
-        (ids, mask), was_training = self._sources(sources), self.model.training
+        was_training = self.model.training
         try:
-            outputs = self.model.eval().generate(
-                input_ids=ids,
-                attention_mask=mask,
-                max_new_tokens=length,
-                logits_processor=LogitsProcessorList(processors),
-                **options,
-            )
+            self.model.eval()
+            rows = self._generate(*self._sources(sources), length, LogitsProcessorList(processors), beams, count)
         finally:
             self.model.train(was_training)
-        rows = outputs[:, ids.shape[1] if self.is_causal else 1 :].tolist()
         return [row[: row.index(self.end) + 1] if self.end in row else row for row in rows]
+
+    @torch.no_grad()
+    def _generate(
+        self, ids: Tensor, mask: Tensor, length: int, processors: list[Any], beams: int, count: int
+    ) -> list[list[int]]:
+        """`generate` would go on computing the rows that have ended, so it is stopped and resumed without them."""
+        cache, encoded = reserve(self.model, length), None
+        options = {"logits_processor": processors, "num_beams": beams, "num_return_sequences": count, "cache": cache}
+        if not self.is_causal:
+            encoded = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+            ids = torch.full_like(ids[:, :1], self.model.generation_config.decoder_start_token_id)
+        start, rows, found = ids.shape[1], np.arange(len(ids) * count), {}
+        if cache is not None and beams == 1:
+            options["stopping_criteria"] = [_ManyHaveEnded(start, self.end)]
+        while True:
+            inputs = {"input_ids": ids}
+            if encoded is not None:
+                inputs = {"decoder_input_ids": ids, "decoder_attention_mask": torch.ones_like(ids)}
+                inputs["encoder_outputs"] = BaseModelOutput(encoded)
+            ids = self.model.generate(**inputs, attention_mask=mask, max_length=start + length, **options)
+            found.update(zip(rows, ids[:, start:].tolist(), strict=True))
+            going = (ids[:, start:] != self.end).all(1).nonzero()[:, 0]
+            if "stopping_criteria" not in options or not len(going) or ids.shape[1] == start + length:
+                return list(found.values())
+            ids, mask, rows = ids[going], mask[going], rows[going.cpu().numpy()]
+            if encoded is None:
+                mask = F.pad(mask, (0, ids.shape[1] - mask.shape[1]), value=1)
+            else:
+                encoded = encoded[going]
+            for own in (cache, *processors):
+                if hasattr(own, "batch_select_indices"):
+                    own.batch_select_indices(going)
+
+
+@dataclass(frozen=True)
+class _ManyHaveEnded(StoppingCriteria):
+    start: int
+    end: int
+
+    def __call__(self, ids: Tensor, *_: Any, **__: Any) -> Tensor:
+        return ((ids[:, self.start :] == self.end).any(1).float().mean() >= ENDED_SHARE).expand(len(ids))

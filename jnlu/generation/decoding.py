@@ -68,15 +68,13 @@ class Decoder:
     def generate(self, sources: Sequence[Ids], count: int = 1) -> list[list[int]]:
         """So many samples or beams for each source, one after another."""
         own, copies = self.settings, count if self.settings.sample else 1
-        options = {"num_beams": own.num_beams, "num_return_sequences": count // copies}
         with self.backbone.watching() as seen:
             processors = self._processors(seen)
             if own.sample:
                 seeds = [derive_seed(self.seed, list(map(int, ids)), n) for ids in sources for n in range(copies)]
                 processors.append(Draw(seeds, self.length))
-            return self.backbone.generate(
-                [ids for ids in sources for _ in range(copies)], self.length, processors, **options
-            )
+            rows = [ids for ids in sources for _ in range(copies)]
+            return self.backbone.generate(rows, self.length, processors, own.num_beams, count // copies)
 
     def _processors(self, seen: list[Tensor]) -> list[Any]:
         own, memory = self.settings, self.memory

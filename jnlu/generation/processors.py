@@ -14,7 +14,7 @@ from jnlu.generation.settings import DecoderSettings
 
 
 class Processor(LogitsProcessor, ABC):
-    """One serves one call of `generate`, whose first step shows where the prompt ends."""
+    """One serves one batch, whose first step shows where the prompt ends."""
 
     start: int | None = None
 
@@ -42,6 +42,9 @@ class Draw(Processor):
 
     def __init__(self, seeds: Sequence[int], length: int) -> None:
         self.luck = torch.from_numpy(np.stack([np.random.default_rng(seed).random(length) for seed in seeds]))
+
+    def batch_select_indices(self, rows: Tensor) -> None:
+        self.luck = self.luck[rows.cpu()]
 
     def apply(self, generated: Tensor, scores: Tensor) -> Tensor:
         totals = scores.softmax(-1).double().cumsum(-1)

@@ -14,6 +14,14 @@ SIZES = {
         "intermediate_size": 64,
         "initializer_range": 0.15,
     },
+    "mistral": {
+        "hidden_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 2,
+        "intermediate_size": 64,
+        "sliding_window": 4,
+    },
     "t5": {"d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0},
 }
 

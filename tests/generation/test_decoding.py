@@ -81,7 +81,7 @@ def test_consensus_prefers_the_candidate_in_the_middle():
     assert merits[3] == pytest.approx(1 / 4)
 
 
-@pytest.fixture(scope="module", params=["gpt2", "llama", "t5", "bert"])
+@pytest.fixture(scope="module", params=["gpt2", "llama", "mistral", "t5", "bert"])
 def backbone(request, tmp_path_factory):
     pretrained = Pretrained.find(
         ModelSettings(name=str(make_generator(tmp_path_factory.mktemp("model"), request.param)))
@@ -105,6 +105,33 @@ def test_a_row_is_decoded_alike_in_any_batch(settings, backbone):
     with torch.no_grad():
         decoder = Decoder(backbone, settings, 6, str, 0, Memory.of(backbone, SOURCES, TARGETS, settings), [[30, 31]])
         assert decoder.decode(SOURCES, "abc") == [decoder.decode([ids], "a")[0] for ids in SOURCES]
+
+
+def ending_by_chance(ids, scores):
+    """A random model would never stop, and would repeat one token."""
+    luck = (ids[:, -2:].sum(1, keepdim=True) * 7 + torch.arange(scores.shape[1])).sin() * scores.std(1, keepdim=True)
+    return (scores + 2 * luck).index_add(1, torch.tensor([3]), 99.0 * (ids[:, -1:] % 5 == 4))
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_rows_that_end_at_different_times_come_out_as_from_stock_generate(beams, backbone):
+    sources = [list(range(5 + n, 7 + n + n % 5)) for n in range(24)]
+    ids, mask = backbone._sources(sources)
+    stock = backbone.model.generate(
+        input_ids=ids, attention_mask=mask, max_new_tokens=12, num_beams=beams, logits_processor=[ending_by_chance]
+    )[:, ids.shape[1] if backbone.is_causal else 1 :].tolist()
+    ours = backbone.generate(sources, 12, [ending_by_chance], beams)
+    assert ours == [row[: row.index(3) + 1] if 3 in row else row for row in stock]
+    assert len(set(map(len, ours))) > 1
+
+
+def test_a_sample_keeps_its_luck_when_others_end(backbone):
+    def sample(rows):
+        return backbone.generate([[5 + n] for n in rows], 12, [ending_by_chance, Draw(rows, 12)])
+
+    together = sample(range(8))
+    assert together == [sample([n])[0] for n in range(8)]
+    assert len(set(map(len, together))) > 2
 
 
 def test_a_store_of_one_neighbour_recites_the_training_targets(backbone):
