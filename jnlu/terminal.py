@@ -14,7 +14,7 @@ from rich.table import Table
 from jnlu.errors import Interrupted, JnluError
 
 T = TypeVar("T")
-PROGRESS_SECONDS = 20
+PROGRESS_SECONDS = 15
 
 console = Console(markup=False, highlight=False, emoji=False)
 if not (console.is_terminal or console.is_jupyter):

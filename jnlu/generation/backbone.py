@@ -1,6 +1,5 @@
 """Causal and encoder-decoder models behind one interface: source ids in, target ids out."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from transformers import LogitsProcessorList, StoppingCriteria
 from transformers.modeling_outputs import BaseModelOutput
 
 from jnlu.generation.history import reserve
-from jnlu.model.attention import to_device
+from jnlu.model.hardware import to_device
 
 Ids = Sequence[int] | np.ndarray
 # Of a batch's rows. Taking them out costs about one step.
@@ -67,28 +66,27 @@ class Backbone:
             yield seen
 
     def force(self, sources: Sequence[Ids], targets: Sequence[Ids], attention: bool = False) -> Forced:
-        (ids, source_mask), (wanted, mask) = self._sources(sources), self._padded(targets)
-        places = wanted.shape[1]
-        if self.is_causal:
-            whole = torch.cat([source_mask, mask[:, :-1]], 1)
-            inputs = {"input_ids": torch.cat([ids, wanted[:, :-1]], 1), "attention_mask": whole}
-            # The prompt's logits would be most of the memory, and nothing reads them.
-            optional: dict[str, Any] = {"position_ids": (whole.cumsum(1) - 1).clamp(min=0), "logits_to_keep": places}
-            taken = inspect.signature(self.model.forward).parameters
-            inputs |= {name: value for name, value in optional.items() if name in taken}
-        else:
-            start = torch.full_like(wanted[:, :1], self.model.generation_config.decoder_start_token_id)
-            inputs = {
-                "input_ids": ids,
-                "attention_mask": source_mask,
-                "decoder_input_ids": torch.cat([start, wanted[:, :-1]], 1),
-            }
-        with self.watching() as seen, self._giving_attention(attention):
-            output = self.model(**inputs, use_cache=False, output_attentions=attention)
+        wanted, mask = self._padded(targets)
+        with self.watching() as seen:
+            output = self._go_on(sources, targets) if self.is_causal else self._answer(sources, wanted, attention)
         weights = output.cross_attentions[-1].float().mean(1) if attention else None
-        return Forced(
-            wanted, mask, output.logits[:, -places:].float().log_softmax(-1), seen[0][:, -places:].float(), weights
-        )
+        return Forced(wanted, mask, output.logits.log_softmax(-1, torch.float32), seen[0].float(), weights)
+
+    def _go_on(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> Any:
+        """No token sees the padding that follows it, so none is masked."""
+        ids, _ = self._padded([[*self.before, *own, *more[:-1]] for own, more in zip(sources, targets, strict=True)])
+        firsts = np.array([len(self.before) + len(own) - 1 for own in sources])
+        places = np.minimum(firsts[:, None] + np.arange(max(map(len, targets))), ids.shape[1] - 1)
+        index = to_device(places, ids.device)[..., None]
+        # The prompt's logits would be most of the memory, and nothing reads them.
+        with self.output_layer.register_forward_pre_hook(lambda _, x: x[0].take_along_dim(index, 1), prepend=True):
+            return self.model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False)
+
+    def _answer(self, sources: Sequence[Ids], wanted: Tensor, attention: bool) -> Any:
+        (ids, mask), start = self._sources(sources), self.model.generation_config.decoder_start_token_id
+        inputs = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": F.pad(wanted, (1, -1), value=start)}
+        with self._giving_attention(attention):
+            return self.model(**inputs, use_cache=False, output_attentions=attention)
 
     @contextmanager
     def _giving_attention(self, wanted: bool) -> Iterator[None]:

@@ -11,17 +11,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from jnlu.model.dropout import keep_mask
+from jnlu.model.hardware import to_device
 
 # Padded lengths are multiples of this, which keeps the groups few.
 LENGTH_STEP = 16
 # Attention scores of one group on a CPU: few enough to stay in its cache.
 MAX_SCORES = 1 << 21
-
-
-def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """Without waiting for a GPU to finish its queue."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 class _Move(torch.autograd.Function):

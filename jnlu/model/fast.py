@@ -12,8 +12,9 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPoolingAndCrossAttentions
 
-from jnlu.model.attention import Layout, attend, to_device
+from jnlu.model.attention import Layout, attend
 from jnlu.model.dropout import add_dropped
+from jnlu.model.hardware import to_device
 from jnlu.text.tokens import Tokens, positions
 
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta")

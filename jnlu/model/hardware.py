@@ -7,7 +7,9 @@ import platform
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from jnlu.errors import SetupError
 
@@ -49,6 +51,12 @@ class Hardware:
                 "threads": torch.get_num_threads(),
             }
         return {"device": self.device.type, "precision": "bf16" if self.bf16 else "fp32", **details}
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """Without waiting for a GPU to finish its queue."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def _cpu_features() -> dict[str, Any]:

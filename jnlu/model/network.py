@@ -11,18 +11,20 @@ from torch import Tensor, nn
 
 from jnlu.errors import ConfigError, TrainingError
 from jnlu.model.allocator import keep_freed_memory
-from jnlu.model.attention import to_device
 from jnlu.model.embeddings import ActiveRows, scoring_only, tied_decoder
 from jnlu.model.fast import ARCHITECTURES, fast_forward, has_fast_path
 from jnlu.model.generators import load_generator
-from jnlu.model.hardware import MAX_TOKENS, Hardware
+from jnlu.model.hardware import MAX_TOKENS, Hardware, to_device
 from jnlu.model.head import GENERATOR, Head
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import ALONE, Ranks
+from jnlu.terminal import track
 from jnlu.text.examples import Examples
 from jnlu.text.tokens import Tokens
 
 T = TypeVar("T")
+# On a CPU, casting the weights and adding up their gradients costs a pass about as much as this many tokens.
+PASS_TOKENS = 256
 
 
 class Network(nn.Module):
@@ -116,7 +118,9 @@ class Network(nn.Module):
             end = max(start + 1, int(np.searchsorted(totals, totals[start] + budget, side="right")) - 1)
             passes.append(order[start:end])
             start = end
-        return passes
+        if self.fast or self.hardware.device.type != "cpu":
+            return passes
+        return [part for rows in passes for part in _without_much_padding(rows, longest, examples.counts)]
 
     @contextmanager
     def memory_advice(self) -> Iterator[None]:
@@ -152,7 +156,8 @@ class Network(nn.Module):
         """
         found: dict[int, T] = {}
         with self.inference():
-            for rows in self.passes(examples)[ranks.rank :: ranks.count]:
+            passes = self.passes(examples)[ranks.rank :: ranks.count]
+            for rows in track(passes, f"Running the model on {len(examples):,} rows"):
                 batch = examples.take(rows)
                 found.update(zip(rows.tolist(), read_out(forward(batch).cpu(), batch, rows), strict=True))
         found = {row: value for share in ranks.gather(found) for row, value in share.items()}
@@ -200,3 +205,11 @@ class Network(nn.Module):
     def restore(self, weights: Mapping[str, Tensor]) -> None:
         for name, tensor in self.weights().items():
             tensor.copy_(weights[name])
+
+
+def _without_much_padding(rows: np.ndarray, longest: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
+    """Rows that come longest first, cut wherever that saves more padding than another pass costs."""
+    saved = (longest[rows[0]] - longest[rows]) * np.cumsum(counts[rows][::-1])[::-1]
+    if saved.max() <= PASS_TOKENS:
+        return [rows]
+    return [part for half in np.split(rows, [saved.argmax()]) for part in _without_much_padding(half, longest, counts)]

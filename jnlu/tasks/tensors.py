@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def beside(logits: Tensor, values: np.ndarray) -> Tensor:
     """On the logits' device, and in their precision if they are floats."""
-    from jnlu.model.attention import to_device
+    from jnlu.model.hardware import to_device
 
     return to_device(values.astype(np.float32 if values.dtype.kind == "f" else np.int64), logits.device)
 

@@ -13,6 +13,7 @@ import numpy as np
 from jnlu.cache import cache_root, code_digest, mark_used
 from jnlu.errors import SetupError
 from jnlu.files import atomic, digest, sha256
+from jnlu.terminal import track
 from jnlu.text.examples import Arrays, Examples
 from jnlu.text.mecab import MecabSplitter
 from jnlu.text.settings import TokenizerSettings
@@ -72,8 +73,8 @@ class Tokenizer:
 
     def encode(self, columns: Sequence[Sequence[str]], cut: Cut) -> Examples:
         """One column of texts, or two as pairs. `by_row["truncated"]` tells which rows lost tokens."""
-        chunks = ([column[start : start + CHUNK] for column in columns] for start in range(0, len(columns[0]), CHUNK))
-        return Examples.joined([self._cached(chunk, cut) for chunk in chunks])
+        starts = track(range(0, len(columns[0]), CHUNK), f"Tokenising {len(columns[0]):,} rows")
+        return Examples.joined([self._cached([own[at : at + CHUNK] for own in columns], cut) for at in starts])
 
     def _cached(self, columns: list[Sequence[str]], cut: Cut) -> Arrays:
         if not self.cache or sum(map(len, chain(*columns))) < MIN_CACHED_CHARACTERS:

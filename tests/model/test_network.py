@@ -6,7 +6,7 @@ from jnlu.errors import SetupError
 from jnlu.model import hardware
 from jnlu.model.hardware import Hardware
 from jnlu.model.head import Head, sequence_head
-from tests.support import make_model, make_network
+from tests.support import make_model, make_network, random_examples
 
 HEAD = sequence_head(["a", "b"], "single_label_classification")
 
@@ -70,3 +70,9 @@ def test_precision_follows_the_cpu(native, monkeypatch):
     if not native:
         with pytest.raises(SetupError, match="very slow"):
             Hardware.choose("cpu", "bf16")
+
+
+def test_the_stock_pass_pads_short_rows_apart_from_long_ones(tiny_bert):
+    network = make_network(tiny_bert, forward="stock")
+    assert [own.tolist() for own in network.passes(random_examples([9, 200, 10, 190, 8]))] == [[1, 3], [2, 0, 4]]
+    assert len(network.passes(random_examples([9, 60, 10, 50, 8]))) == 1
