@@ -3,6 +3,8 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The tests' models are too small for threads, so two files run at a time instead.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-slow lint format bench
 
@@ -19,10 +21,10 @@ demo: $(INSTALLED)
 	$(BIN)/python -m jnlu.run experiments=demo
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -m "not slow and not hub"
+	$(PYTEST) -m "not slow and not hub"
 
 test-slow: $(INSTALLED)
-	$(BIN)/python -m pytest -m "slow or hub"
+	$(PYTEST) -m "slow or hub"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -33,6 +33,12 @@ def encode(tokenizer, columns, labels, max_length, setup):
     return [{name: values[row] for name, values in encoded.items()} | {"labels": y} for row, y in enumerate(labels)]
 
 
+def encode_rows(tokenizer, rows, columns, names):
+    """`names` are the classes, and there are none for scores."""
+    labels = [names.index(row["label"]) if names else row["label"] for row in rows]
+    return encode(tokenizer, [[row[column] for row in rows] for column in columns], labels, 128, "tuned")
+
+
 def make_trainer(folder, tokenizer, rows, setup, *, labels, batch_size, epochs, bf16, callbacks=()):
     arguments = transformers.TrainingArguments(
         tempfile.gettempdir(),
@@ -61,16 +67,7 @@ def main(folder, train_file, dev_file, output, epochs, bf16):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     files = [[json.loads(line) for line in Path(file).read_bytes().splitlines()] for file in (train_file, dev_file)]
     names = sorted({row["label"] for row in files[0] if isinstance(row["label"], str)})
-    train, dev = (
-        encode(
-            tokenizer,
-            [[row[column] for row in rows] for column in ("sentence1", "sentence2")],
-            [names.index(row["label"]) if names else row["label"] for row in rows],
-            128,
-            "tuned",
-        )
-        for rows in files
-    )
+    train, dev = (encode_rows(tokenizer, rows, ("sentence1", "sentence2"), names) for rows in files)
 
     class ScoreDev(transformers.TrainerCallback):
         def on_epoch_end(self, *_, **__):

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,9 +14,9 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from jnlu.errors import SetupError
-from jnlu.files import PARTIAL, digest, sha256
+from jnlu.files import PARTIAL, digest, link, sha256
 from jnlu.settings import NonNegative, Settings
-from jnlu.terminal import say, show_table
+from jnlu.terminal import command, say, show_table
 
 # No writer takes this long, so an older partial file was left by a killed process.
 ABANDONED_SECONDS = 3600
@@ -55,6 +55,36 @@ def locked(path: Path, waiting_for: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
+class Shared:
+    """A file that one run makes, and that others take in place of making it too."""
+
+    name: str
+
+    @property
+    def path(self) -> Path:
+        return cache_root() / "stages" / self.name
+
+    def claim(self, work: str) -> AbstractContextManager[None]:
+        """Of runs that need it at the same time, one makes it while the others wait."""
+        return locked(cache_root() / "locks" / self.path.stem, f"another run that is {work}")
+
+    def fetch(self, target: Path) -> bool:
+        """As a link, so that an eviction can't take it away half-way."""
+        try:
+            link(self.path, target)
+        except SetupError:
+            return False
+        mark_used(self.path)
+        return True
+
+    def add(self, source: Path) -> None:
+        try:
+            link(source, self.path)
+        except SetupError as error:
+            say(f"The result isn't cached. {error}")
+
+
+@dataclass(frozen=True)
 class Entry:
     path: Path
     size: int
@@ -88,7 +118,8 @@ def trim(max_gb: float) -> None:
             entry.path.unlink(missing_ok=True)
 
 
-def main(arguments: Sequence[str]) -> int:
+@command()
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser("jnlu cache", description="Cached stages and tokens. Downloads aren't touched.")
     parser.add_argument("action", choices=["list", "clear"])
     action = parser.parse_args(arguments).action
@@ -100,7 +131,6 @@ def main(arguments: Sequence[str]) -> int:
         show_table(["stage", "plan", "model", "seed", "MB", "last used"], filter(None, map(_describe, stages)))
     size = sum(entry.size for entry in found) / 1e9
     say(f"{'Removed ' * (action == 'clear')}{len(found):,} entries, {size:.2f} GB, in {cache_root()}")
-    return 0
 
 
 def _describe(stage: Entry) -> list[object] | None:

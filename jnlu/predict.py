@@ -11,11 +11,12 @@ from typing import Any, Literal
 
 from jnlu.data.settings import File
 from jnlu.errors import ConfigError, DataError
+from jnlu.generation.settings import GREEDY
 from jnlu.inference.files import Writer, corrected_file, json_writer, output_file, predict_file, show_edits
 from jnlu.inference.trained import load
 from jnlu.settings import Settings
 from jnlu.tasks.kind import Kind
-from jnlu.terminal import exit_status, format_value
+from jnlu.terminal import command, format_value
 from jnlu.validation import check, parse_words
 
 HELP = """\
@@ -28,7 +29,7 @@ model=         a run folder, a search's folder, or an exported model
 input=         a file with the columns that training had, or plain text with a row on each line; - for standard input
 output=        .jsonl or .csv, or .txt for a corrected text. Default: JSON lines on standard output
 diff=true      for a corrector: show the changed rows as a coloured diff
-decoder.<key>= for a generator: in place of its run's setting, such as decoder.num_beams=4
+decoder=       for a generator: a preset in place of its run's decoder. decoder.num_beams=4 changes one setting
 task=          another of the model's heads. Default: its target
 columns.text=  the input's own column names; also columns.text_pair, columns.label and columns.id
 accelerator=   auto, cpu or gpu
@@ -58,10 +59,16 @@ class PredictSettings(Settings):
 
 
 def _parse(arguments: Sequence[str]) -> PredictSettings:
-    tree = parse_words([word.lstrip("+").removeprefix("task.") for word in arguments])
+    words = [word.lstrip("+").removeprefix("task.") for word in arguments]
+    presets = [word for word in words if word.startswith("decoder=")]
+    tree = parse_words([word for word in words if word not in presets])
     tree |= {key: None for key in ("input", "output") if tree.get(key) == "-"}
-    if isinstance(tree.get("decoder"), str):
-        raise ConfigError(f"decoder={tree['decoder']}: give its settings, such as decoder.num_beams=4")
+    if presets:
+        # Late, since Hydra is slow to import.
+        from jnlu.config.compose import Composer
+
+        preset = Composer().preset("decoder", presets[-1].removeprefix("decoder="))
+        tree["decoder"] = GREEDY.model_dump() | preset | tree.get("decoder", {})
     settings = check(PredictSettings, tree)
     if settings.input and not Path(settings.input).is_file():
         raise ConfigError(f"input={settings.input}: should be a file, or - for standard input")
@@ -80,10 +87,8 @@ def _output(output: Path, kind: Kind, source: Path, named: list[str]) -> Abstrac
     return corrected_file(output, source)
 
 
-def _command(arguments: Sequence[str]) -> None:
-    if not arguments or {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return
+@command(HELP)
+def main(arguments: Sequence[str]) -> None:
     settings = _parse(arguments)
     model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code, settings.decoder)
     columns = settings.columns.model_dump(exclude_none=True)
@@ -112,10 +117,6 @@ def _command(arguments: Sequence[str]) -> None:
         scores = ", ".join(f"{name} {format_value(value)}" for name, value in found["scores"].items())
         summary.append(f"On the {found['labelled']:,} with labels: {scores}")
     print(". ".join(summary), file=sys.stderr)
-
-
-def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

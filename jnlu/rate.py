@@ -18,7 +18,7 @@ from jnlu.reports.groups import group_runs
 from jnlu.reports.runs import find_runs
 from jnlu.score import METRICS_HELP, metric_words
 from jnlu.settings import Count, Settings, Whole
-from jnlu.terminal import exit_status, say, show_table
+from jnlu.terminal import command, say, show_table
 from jnlu.validation import check
 
 HELP = f"""\
@@ -62,7 +62,7 @@ def _export(folders: list[Path], settings: ExportSettings) -> None:
     groups = group_runs(find_runs(folders))
     key = ratings.make_key(groups, settings.split, settings.rows, settings.criteria, settings.seed)
     write_json(key_file, key)
-    write_text(sheet, "\ufeff" + ratings.sheet(key).csv())
+    ratings.sheet(key).write_csv(sheet)
     say(f"{len(key['items']):,} outputs to rate are in {sheet}. Keep {key_file} from the raters.")
 
 
@@ -86,10 +86,8 @@ def _read(sheets: list[Path], settings: ReadSettings) -> None:
         write_text(settings.output, "\n".join(table.markdown() for table in tables))
 
 
-def _command(arguments: Sequence[str]) -> None:
-    if not arguments or {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return
+@command(HELP)
+def main(arguments: Sequence[str]) -> None:
     action, *rest = arguments
     # The folder of a sweep's run has = in its name.
     paths = [word for word in rest if "=" not in word or Path(word).exists()]
@@ -100,10 +98,6 @@ def _command(arguments: Sequence[str]) -> None:
         _export(list(map(Path, paths)), check(ExportSettings, tree))
     else:
         _read(list(map(Path, dict.fromkeys(paths))), check(ReadSettings, tree))
-
-
-def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from jnlu.terminal import exit_status, say
+from jnlu.terminal import command, say
 
 
-def _command(arguments: Sequence[str]) -> None:
+@command()
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         "jnlu report", description="Compare runs, counting the noise of seeds and examples."
     )
@@ -27,10 +28,6 @@ def _command(arguments: Sequence[str]) -> None:
 
     write_report(options.folders, options.out, options.baseline).show()
     say(f"Report: {(options.out / 'report.html').absolute()}", style="bold")
-
-
-def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from jnlu.jobs.job import Job, execute
 from jnlu.jobs.resume import resume
 from jnlu.jobs.settings import SerialSettings
 from jnlu.jobs.sweep import Cell, create_sweep, expand, run_sweep, say_size, with_data
-from jnlu.terminal import exit_status, say
+from jnlu.terminal import command, say
 from jnlu.training.plan import make_plan, show_plan
 
 
@@ -101,9 +101,9 @@ def _command(arguments: Sequence[str], only_one: bool = False) -> list[RunFolder
     job = Job.prepare(config.run)
     with joined(config.run.trainer) as ranks:
         folder = ranks.on_main(
-            lambda: job.create(new_folder(config.hydra.run.dir or config.hydra.sweep.dir, config.run.plan_name))
+            lambda: job.draft().create(new_folder(config.hydra.run.dir or config.hydra.sweep.dir, config.run.plan_name))
         )
-        execute(folder)
+        execute(folder, job)
     return [folder]
 
 
@@ -115,7 +115,7 @@ def _print_configs(cells: list[Cell]) -> None:
 
 def _print_plans(cells: list[Cell]) -> None:
     cells, skipped = with_data(cells)
-    say_size(make_plan(cell.config.run) for cell in cells if not cell.config.search)
+    say_size(make_plan(cell.config.run).fine_tunings() for cell in cells if not cell.config.search)
     for cell in cells:
         if cell.label:
             say(f"── {cell.label}", style="bold")
@@ -124,9 +124,7 @@ def _print_plans(cells: list[Cell]) -> None:
         say(reason)
 
 
-def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _command(arguments))
-
+main = command()(_command)
 
 if __name__ == "__main__":
     sys.exit(main(sys.argv[1:]))

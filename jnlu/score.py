@@ -12,13 +12,12 @@ from jnlu.config.compose import Composer
 from jnlu.data.settings import PlainFile
 from jnlu.data.tables import read_table
 from jnlu.errors import ConfigError, DataError
-from jnlu.files import write_text
 from jnlu.generation.overlap import Texts
 from jnlu.generation.scoring import Scorer, ScorerSettings
 from jnlu.metrics import spearman
 from jnlu.reports.tables import Table
 from jnlu.settings import Settings
-from jnlu.terminal import exit_status, show_table
+from jnlu.terminal import command, show_table
 from jnlu.validation import check, parse_words
 
 METRICS_HELP = """\
@@ -61,10 +60,8 @@ def metric_words(words: Sequence[str]) -> dict[str, Any]:
     return tree
 
 
-def _command(arguments: Sequence[str]) -> None:
-    if not arguments or {"-h", "--help"} & set(arguments):
-        print(HELP)
-        return
+@command(HELP)
+def main(arguments: Sequence[str]) -> None:
     settings = check(ScoreSettings, metric_words(arguments))
     columns, scorer = settings.columns, Scorer(settings)
     if settings.output and settings.output.exists() and settings.output.samefile(settings.input):
@@ -96,11 +93,7 @@ def _command(arguments: Sequence[str]) -> None:
     table = table.without_empty_columns()
     show_table(table.header, table.rows, table.title)
     if settings.output:
-        write_text(settings.output, "\ufeff" + table.csv())
-
-
-def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _command(arguments))
+        table.write_csv(settings.output)
 
 
 if __name__ == "__main__":

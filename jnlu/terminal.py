@@ -4,7 +4,8 @@ import io
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from functools import partial
 from typing import Any, TypeVar
 
 from rich import box
@@ -14,6 +15,7 @@ from rich.table import Table
 from jnlu.errors import Interrupted, JnluError
 
 T = TypeVar("T")
+Arguments = Sequence[str]
 PROGRESS_SECONDS = 15
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -26,12 +28,13 @@ def say(text: str = "", style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
 
 
-def track(items: Sequence[T], what: str) -> Iterator[T]:
+def track(items: Iterable[T], what: str) -> Iterator[T]:
     """Says how far it is, every so often, for work that may or may not be long. Not on standard output."""
     said = time.monotonic()
     for number, item in enumerate(items):
         if time.monotonic() - said > PROGRESS_SECONDS and not console.quiet:
-            print(f"{what}: {number / len(items):.0%}", file=sys.stderr, flush=True)
+            done = f"{number / len(items):.0%}" if isinstance(items, Sized) else f"{number:,} so far"
+            print(f"{what}: {done}", file=sys.stderr, flush=True)
             said = time.monotonic()
         yield item
 
@@ -56,22 +59,29 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str 
     console.print(table)
 
 
-def exit_status(command: Callable[[], object]) -> int:
-    """Runs a command, and turns an expected failure into one line."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal that lacks a character is no reason to lose a run.
-        sys.stdout.reconfigure(errors="replace")
-    try:
-        command()
-    except JnluError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except Interrupted as stop:
-        return 128 + stop.signal
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would try to flush again on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except KeyboardInterrupt:
-        return 130
-    return 0
+def command(help_text: str | None = None) -> Callable[[Callable[[Arguments], object]], Callable[[Arguments], int]]:
+    """Makes a function of the command line give an exit status, and an expected failure as one line."""
+
+    def run(function: Callable[[Arguments], object], arguments: Arguments) -> int:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A terminal that lacks a character is no reason to lose a run.
+            sys.stdout.reconfigure(errors="replace")
+        try:
+            if help_text and (not arguments or {"-h", "--help"} & set(arguments)):
+                print(help_text)
+            else:
+                function(arguments)
+        except JnluError as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
+        except Interrupted as stop:
+            return 128 + stop.signal
+        except BrokenPipeError:
+            # The reader, such as `head`, has had enough. Python would try to flush again on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except KeyboardInterrupt:
+            return 130
+        return 0
+
+    return lambda function: partial(run, function)

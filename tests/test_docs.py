@@ -10,7 +10,7 @@ from jnlu.run import main
 from jnlu.training.settings import RunSettings
 
 ROOT = Path(jnlu.__file__).parents[1]
-PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 COMMANDS = [line for text in PAGES.values() for line in re.findall(r"^python -m jnlu\.run ([^<\n]*)$", text, re.M)]
 
 

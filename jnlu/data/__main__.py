@@ -10,7 +10,7 @@ from jnlu.data.settings import SPLITS, TaskSettings
 from jnlu.data.sources import locate
 from jnlu.errors import ConfigError, DataError
 from jnlu.tasks.audit import audit
-from jnlu.terminal import exit_status, say
+from jnlu.terminal import command, say
 
 EXAMPLES = """examples:
   jnlu data fetch jsts jnli
@@ -18,7 +18,8 @@ EXAMPLES = """examples:
   jnlu data audit jsts jnli model=xlmr tasks.jnli.files.train=my.jsonl"""
 
 
-def _command(arguments: Sequence[str]) -> None:
+@command()
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser("jnlu data", epilog=EXAMPLES, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("action", choices=["fetch", "audit"], help="download the files, or count what they share")
     parser.add_argument("words", nargs="+", metavar="task", help="task names, and settings as for jnlu run")
@@ -49,10 +50,6 @@ def _fetch(tasks: list[TaskSettings]) -> None:
                 failures.append(str(error))
     if failures:
         raise DataError("\n".join(failures))
-
-
-def main(arguments: Sequence[str]) -> int:
-    return exit_status(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

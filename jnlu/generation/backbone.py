@@ -123,7 +123,8 @@ class Backbone:
         if not self.is_causal:
             encoded = self.model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
             ids = torch.full_like(ids[:, :1], self.model.generation_config.decoder_start_token_id)
-        start, rows, found = ids.shape[1], np.arange(len(ids) * count), {}
+        start, rows = ids.shape[1], np.arange(len(ids) * count)
+        found: dict[int, list[int]] = {}
         if cache is not None and beams == 1:
             options["stopping_criteria"] = [_ManyHaveEnded(start, self.end)]
         while True:

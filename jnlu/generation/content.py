@@ -5,7 +5,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from jnlu.errors import SetupError
-from jnlu.generation.overlap import Texts, plain
+from jnlu.generation.overlap import Texts
+from jnlu.text.normalize import nfkc
 
 CONTENT = ("NOUN", "PROPN", "PRON", "NUM", "VERB", "ADJ", "ADV")
 # Sudachi refuses a text of more than 49,149 bytes.
@@ -29,5 +30,5 @@ def content_units(texts: Texts) -> list[float]:
     import spacy
 
     parser = spacy.load("ja_ginza", exclude=["ner", "compound_splitter", "bunsetu_recognizer"])
-    sides = (map(units, parser.pipe(plain(text)[:MOST_CHARACTERS] for text in own)) for own in texts[1:])
+    sides = (map(units, parser.pipe(nfkc(text)[:MOST_CHARACTERS] for text in own)) for own in texts[1:])
     return [2 * len(said & right) / (len(said) + len(right) or 1) for said, right in zip(*sides, strict=True)]

@@ -1,7 +1,6 @@
 """Metrics that count shared words, from 0 to 1 but for CIDEr. Words are MeCab's, after NFKC."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -9,6 +8,7 @@ from statistics import fmean
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from jnlu.text.normalize import nfkc
 from jnlu.text.words import analyse, words
 
 Gram = tuple[str, ...]
@@ -21,13 +21,9 @@ class Texts(NamedTuple):
     references: Sequence[str]
 
 
-def plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text)
-
-
 @lru_cache(maxsize=1 << 14)
 def tokens(text: str) -> Gram:
-    return tuple(words(plain(text)))
+    return tuple(words(nfkc(text)))
 
 
 def grams(text: str, order: int) -> Counter[Gram]:
@@ -52,7 +48,7 @@ def bleu(output: str, reference: str) -> float:
 
 
 def chrf(output: str, reference: str) -> float:
-    return _sacrebleu("CHRF").sentence_score(plain(output), [plain(reference)]).score / 100
+    return _sacrebleu("CHRF").sentence_score(nfkc(output), [nfkc(reference)]).score / 100
 
 
 def rouge(kind: str) -> Callable[[str, str], float]:
@@ -68,7 +64,7 @@ def meteor(output: str, reference: str) -> float:
     """An adaptation: UniDic's lemmas take the place of stems, and there are no synonyms."""
     from nltk.translate.meteor_score import single_meteor_score
 
-    lemmas = {word.surface: word.lemma for text in (output, reference) for word in analyse(plain(text))}
+    lemmas = {word.surface: word.lemma for text in (output, reference) for word in analyse(nfkc(text))}
     stemmer, no_synonyms = (
         SimpleNamespace(stem=lambda word: lemmas.get(word, word)),
         SimpleNamespace(synsets=lambda _: []),
@@ -143,7 +139,7 @@ def overall(name: str, texts: Texts) -> float:
         return scorer.corpus_score(_spaced(texts.outputs), [_spaced(texts.references)]).score / 100
     if name == "chrf":
         return (
-            _sacrebleu("CHRF").corpus_score([*map(plain, texts.outputs)], [[*map(plain, texts.references)]]).score / 100
+            _sacrebleu("CHRF").corpus_score([*map(nfkc, texts.outputs)], [[*map(nfkc, texts.references)]]).score / 100
         )
     if name in POOLED:
         each = [grams(output, int(name[-1])) for output in texts.outputs]

@@ -12,6 +12,11 @@ from jnlu.settings import Count, Fraction, NonNegative, Positive, Settings, Shar
 RowMetric = Literal["rouge_l", "rouge_1", "rouge_2", "sari", "meteor", "chrf", "bleu", "cider"]
 
 
+#: A decoder's settings that only tune another. That one may be 0, as in a sweep over it.
+NEEDS = {"ngram_order": "ngram_weight", "candidates": "rerank"}
+NEEDS |= {name: f"{name.partition('_')[0]}_weight" for name in ("knn_k", "knn_temperature", "pplm_steps", "pplm_kl")}
+
+
 def _trained_model(value: str) -> str:
     if folder := find_model(Path(value).expanduser().absolute()):
         return str(folder)
@@ -58,6 +63,9 @@ class DecoderSettings(Settings):
             raise ValueError("temperature, top_k and top_p are for sampling: add decoder.sample=true")
         if self.sample and self.num_beams > 1:
             raise ValueError("a decoder takes either sample=true or num_beams")
+        for name, weight in NEEDS.items():
+            if name in self.model_fields_set and weight not in self.model_fields_set:
+                raise ValueError(f"{name} has no effect without decoder.{weight}")
         if self.pplm_weight and not self.pplm_words:
             raise ValueError("PPLM needs the words of its attribute, such as decoder.pplm_words=[海,山]")
         if self.rerank and not self.sample and self.num_beams == 1:

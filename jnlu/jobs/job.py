@@ -27,6 +27,7 @@ from jnlu.ranks import Ranks
 from jnlu.terminal import say
 from jnlu.training.plan import Plan, make_plan, show_plan
 from jnlu.training.settings import RunSettings
+from jnlu.training.suitability import check_model
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,23 @@ class Job:
     def inputs(self) -> dict[str, Any]:
         return describe_inputs(self.plan, self.pretrained)
 
+    def draft(self) -> Draft:
+        return Draft(self.config, self.inputs, self.plan.fine_tunings())
+
+    def check_model(self) -> Job:
+        """A run does this when it starts. A sweep mustn't find it out after its other jobs."""
+        check_model(self.plan, self.pretrained)
+        return self
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A job without its rows, which a long sweep couldn't hold in memory."""
+
+    config: dict[str, Any]
+    inputs: dict[str, Any]
+    fine_tunings: list[str]
+
     def create(self, path: Path, **fields: Any) -> RunFolder:
         folder = RunFolder(path)
         folder.write_config(self.config)
@@ -60,7 +78,7 @@ def read_settings(folder: RunFolder) -> RunSettings:
     return check(RunSettings, folder.read_config())
 
 
-def execute(folder: RunFolder) -> None:
+def execute(folder: RunFolder, prepared: Job | None = None) -> None:
     if folder.state == "finished":
         return
     with ExitStack() as stack:
@@ -78,7 +96,7 @@ def execute(folder: RunFolder) -> None:
             # Models and optimisers are held in reference cycles, and the next job needs their memory.
             stack.callback(gc.collect)
             with _recording_failure(folder, enabled=ranks.is_main):
-                _run(Job.prepare(settings), folder, ranks)
+                _run(prepared or Job.prepare(settings), folder, ranks)
 
 
 @contextmanager

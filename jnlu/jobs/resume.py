@@ -38,7 +38,7 @@ def resume(path: Path, overrides: Sequence[Override], config_folders: Sequence[s
     if overrides and started_as().is_main:
         folder.write_config(job.config)
     if isinstance(config.hydra.launcher, SerialSettings):
-        execute(folder)
+        execute(folder, job)
     else:
         check_launcher(config.hydra.launcher, config.run.trainer)
         launch(config.hydra.launcher, [folder])

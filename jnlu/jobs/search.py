@@ -61,7 +61,7 @@ def plan_search(composer: Composer, fixed: list[Override], given: list[Override]
         raise ConfigError("search.objective=loss: a decoder doesn't change the loss")
     if settings.name == "grid":
         grid_points(space)
-    jobs = [Job.prepare(composer.compose([*fixed, *corner]).run) for corner in corners(space)]
+    jobs = [Job.prepare(composer.compose([*fixed, *corner]).run).check_model() for corner in corners(space)]
     target = jobs[0].plan.tasks[jobs[0].plan.target]
     if "dev" not in target.splits:
         raise ConfigError(f"A search needs a dev split, and {target.settings.name} has none")
@@ -149,7 +149,7 @@ class Search:
             if only_decoders(self.space):
                 shared = stages
             details = {"number": trial.number, "metric": self.record.metric, "prune": self.settings.prune}
-            job.create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})
+            job.draft().create(folder.path, sweep=self.sweep, trial=details | {"shared_stages": shared})
         return folder
 
     def _collect(self) -> None:
@@ -182,7 +182,7 @@ class Search:
             rows.append(
                 [trial.number, trial.state.name.lower(), trial.value, steps, *map(trial.params.get, self.space), error]
             )
-        write_text(self.folder / "trials.csv", Table("Trials", header, rows).csv())
+        Table("Trials", header, rows).write_csv(self.folder / "trials.csv")
         show_table(header[:-1], [row[:-1] for row in rows], "Trials")
 
     def _finish_best(self, launcher: LauncherSettings) -> None:
@@ -196,7 +196,7 @@ class Search:
             rmtree(self.best.path, ignore_errors=True)
             for file in source.checkpoints.glob("*-*.*"):
                 link(file, self.best.checkpoints / file.name)
-            job = self._job(as_overrides(trial.params))
+            job = self._job(as_overrides(trial.params)).draft()
             job.create(self.best.path, sweep=self.sweep, searched=self.settings.model_dump(), from_trial=trial.number)
         write_text(self.folder / "best.yaml", self.best.config.read_text(encoding="utf-8"))
         launch(launcher, [self.best])

@@ -20,8 +20,8 @@ from jnlu.jobs.launchers import check_launcher, launch
 from jnlu.jobs.orderings import plan_choices, protection
 from jnlu.jobs.settings import MAX_JOBS, LauncherSettings, OrderingSettings
 from jnlu.settings import Settings
-from jnlu.terminal import say
-from jnlu.training.plan import Plan, make_plan
+from jnlu.terminal import say, track
+from jnlu.training.plan import make_plan
 
 # A search is repeated for each of their values: the easiest dev rows or the luckiest seed is no finding.
 NEVER_SEARCHED = re.compile(
@@ -125,28 +125,27 @@ def with_data(cells: list[Cell]) -> tuple[list[Cell], list[str]]:
     return kept, skipped
 
 
-def say_size(plans: Iterable[Plan]) -> None:
-    runs, stages, distinct = 0, 0, set()
-    for plan in plans:
-        names = plan.fine_tunings()
-        runs, stages = runs + 1, stages + len(names)
-        distinct |= {name if plan.settings.cache.stages else f"{runs} {name}" for name in names}
-    if runs > 1:
-        sharing = f", as they share stages ({stages:,} without)" * (stages > len(distinct))
-        say(f"{runs:,} runs take {len(distinct):,} fine-tunings{sharing}.", style="bold")
+def say_size(fine_tunings: Iterable[list[str]]) -> None:
+    runs = list(fine_tunings)
+    stages, distinct = sum(map(len, runs)), len(set().union(*runs))
+    if len(runs) > 1:
+        sharing = f", as they share stages ({stages:,} without)" * (stages > distinct)
+        say(f"{len(runs):,} runs take {distinct:,} fine-tunings{sharing}.", style="bold")
 
 
 def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
     cells, skipped = with_data(cells)
     hydra = cells[0].config.hydra
-    searches = {}
-    for number, cell in enumerate(cells):
+    searches, drafts = {}, {}
+    for number, cell in enumerate(track(cells, "Checking the jobs")):
         check_launcher(hydra.launcher, cell.config.run.trainer)
         if cell.config.search:
             from jnlu.jobs.search import Search, plan_search
 
             searches[number] = plan_search(composer, cell.overrides, cell.space, cell.config)
-    say_size(Job.prepare(cell.config.run).plan for cell in cells if not cell.config.search)
+        else:
+            drafts[number] = Job.prepare(cell.config.run).check_model().draft()
+    say_size(draft.fine_tunings for draft in drafts.values())
     folder = new_folder(hydra.sweep.dir or hydra.run.dir, "search" if searches else "sweep")
     members = []
     for number, cell in enumerate(cells):
@@ -155,8 +154,7 @@ def create_sweep(composer: Composer, cells: list[Cell]) -> Path:
         if number in searches:
             Search(folder / members[-1], searches[number]).save()
         else:
-            # Prepared again, since a long sweep's rows wouldn't all fit in memory.
-            Job.prepare(cell.config.run).create(folder / name, sweep=folder.name, varied=list(map(str, cell.varied)))
+            drafts[number].create(folder / name, sweep=folder.name, varied=list(map(str, cell.varied)))
     write_sweep(folder, SweepRecord(launcher=hydra.launcher, skipped=skipped, members=members))
     return folder
 

@@ -104,13 +104,10 @@ class Pretrained:
         except Exception as error:
             raise SetupError(f"Can't load {self.settings.name} with {auto_class}: {error}".split("\n")[0]) from error
 
-    def require_head(self, auto_class: str, task: str) -> None:
+    @lru_cache(maxsize=16)  # noqa: B019 (it holds no weights)
+    def has_head(self, auto_class: str) -> bool:
         model, report = self.load_stock(auto_class, self.config())
-        if any(not key.startswith(model.base_model_prefix) for key in report["missing_keys"]):
-            raise SetupError(
-                f"{task} needs a pretrained masked-LM head, and {self.settings.name} comes without one. "
-                "Take another model, such as model=tohoku_v3 or model=mbert."
-            )
+        return all(key.startswith(model.base_model_prefix) for key in report["missing_keys"])
 
     def load(self, auto_class: str, **changes: Any) -> Any:
         """The stock model with fp32 weights, whatever the checkpoint's dtype, and a new head."""

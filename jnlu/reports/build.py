@@ -15,7 +15,8 @@ from jnlu.reports.comparison import Line, compare_groups, metric_table, score_ta
 from jnlu.reports.folds import pool_folds
 from jnlu.reports.groups import Group, choose_baselines, group_runs
 from jnlu.reports.matrices import leaderboard, task_matrices
-from jnlu.reports.mistakes import confusion_table, correction_tables, label_changes, overlap_table, worst_rows
+from jnlu.reports.mistakes import confusion_table, correction_tables, label_changes, worst_rows
+from jnlu.reports.overlap import overlap_table
 from jnlu.reports.ranking import rankings
 from jnlu.reports.runs import Found, Run, find_runs
 from jnlu.reports.students import class_tables, students_table
@@ -90,8 +91,7 @@ class Report:
         write_text(folder / "report.html", self.page())
         write_text(folder / "report.md", "\n".join(table.markdown() for table in tables + left_out))
         write_text(folder / "report.tex", "\n".join(["% Needs \\usepackage{booktabs}", *(t.latex() for t in tables)]))
-        # With a byte order mark, Excel reads it as UTF-8.
-        write_text(folder / "report.csv", "\ufeff" + self.scores.csv())
+        self.scores.write_csv(folder / "report.csv")
         content = {
             "format": FORMAT,
             "scores": [line.as_json() for line in self.lines],

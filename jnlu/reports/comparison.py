@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
@@ -132,15 +133,15 @@ def metric_table(lines: list[Line]) -> Table:
     return Table("Every metric", ["task", "split", "group", *names], sorted(cells, key=lambda row: row[:2]))
 
 
+def interval(difference: Difference | None) -> list[float | None]:
+    return [difference.value, difference.low, difference.high] if difference else [None] * 3
+
+
 def score_table(lines: list[Line]) -> Table:
     header = ["task", "split", "group", "metric", "mean", "sd", "seeds", "diff", "95% low", "95% high", "p (Holm)"]
     rows = []
     for line in lines:
-        values, difference = line.as_json(), line.difference
-        interval = [difference.value, difference.low, difference.high] if difference else [None] * 3
-        described = [values[name] for name in header[:6]]
-        rows.append(
-            [*described, len(line.group.runs), *interval, line.p_corrected, line.verdict, "; ".join(line.marks)]
-        )
+        described = [*itemgetter(*header[:6])(line.as_json()), len(line.group.runs)]
+        rows.append([*described, *interval(line.difference), line.p_corrected, line.verdict, "; ".join(line.marks)])
     rows += _baseline_rows(lines)
     return Table("Scores", [*header, "verdict", "notes"], rows)

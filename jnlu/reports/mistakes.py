@@ -1,4 +1,4 @@
-"""Where the answers went: confusions, changes between two runs, and the rows that overlap the training data."""
+"""Where the answers went: confusions, the worst rows, and changes between two runs."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from jnlu.metrics import METRICS, confusion
 from jnlu.reports.comparison import Line
 from jnlu.reports.groups import Group
 from jnlu.reports.runs import Run, class_names
-from jnlu.reports.statistics import compare
 from jnlu.reports.tables import Table
 from jnlu.text.edits import edits_between
 
@@ -139,25 +138,3 @@ def label_changes(line: Line) -> Changes | None:
         examples.append(_examples(f"{was} → {now}", rows, ["label"]))
     title = f"Changed labels on {line.split}: {line.baseline.label} (seed {old.seed}) → this group (seed {new.seed})"
     return Changes(Table(title, ["from", "to", "rows", "became right", "was right", "share right"], counts), examples)
-
-
-def overlap_table(lines: list[Line]) -> Table:
-    """All groups that were scored on the same rows get the same two parts, so that plans compare within each."""
-    alike = defaultdict(list)
-    for line in lines:
-        if line.group.first.predictions[line.split].can_score(line.group.first.metric):
-            alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line)
-    rows: list[list[Any]] = []
-    for (task, split, _), own in alike.items():
-        seen = np.any([line.group.first.predictions[split].in_training_data for line in own], axis=0)
-        for name, part in (("overlapping", seen), ("other", ~seen)) if seen.any() and not seen.all() else ():
-            samples = {line.group: line.group.sample_on(split, part) for line in own}
-            for line in own:
-                sample, other = samples[line.group], line.baseline is not line.group and line.baseline
-                difference = compare(sample, samples[other]) if other and other in samples else None
-                interval = [difference.value, difference.low, difference.high] if difference else [None] * 3
-                rows.append(
-                    [task, split, name, int(part.sum()), line.group.label, float(sample.scores.mean()), *interval]
-                )
-    header = ["task", "split", "part", "rows", "group", "mean", "diff", "95% low", "95% high"]
-    return Table("Rows that a plan's training files have, before the guard, and the rest", header, rows)

@@ -4,8 +4,10 @@ import csv
 import io
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from jnlu.files import write_text
 from jnlu.terminal import format_value
 
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
@@ -55,10 +57,11 @@ class Table:
             [r"\begin{table*}", r"\centering\scriptsize", *tabular, r"\end{tabular}", caption, r"\end{table*}", ""]
         )
 
-    def csv(self) -> str:
+    def write_csv(self, path: Path) -> None:
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(map(no_formula, row) for row in (self.header, *self.rows))
-        return text.getvalue()
+        # With a byte order mark, Excel reads it as UTF-8.
+        write_text(path, "\ufeff" + text.getvalue())
 
 
 def markdown_text(text: str) -> str:

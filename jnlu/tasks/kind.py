@@ -164,7 +164,8 @@ class Kind(ABC):
     # From logits to losses, answers and scores.
 
     @abstractmethod
-    def head(self) -> Head: ...
+    def head(self) -> Head:
+        """It is also asked before `fit_tokens`, to check the model."""
 
     def run(self, network: Network, examples: Examples, objective: ObjectiveSettings) -> Tensor:
         """The logits. The objective is for a kind that takes one."""

@@ -22,6 +22,7 @@ from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind
 from jnlu.tasks.registry import make_kind
 from jnlu.tasks.task import Split, Task
+from jnlu.terminal import track
 
 SPLIT_ALIASES = {"valid": "dev", "validation": "dev", "val": "dev"}
 
@@ -126,7 +127,7 @@ def _cut(kind: Kind, whole: Split, held_out: HeldOut) -> dict[str, Split]:
 def _split(kind: Kind, name: str, records: Iterable[Record], **skipped: int) -> Split:
     rows: list[dict[str, Any]] = []
     counts, unlabelled = Counter(skipped), None
-    for number, record in enumerate(records):
+    for number, record in enumerate(track(records, f"Reading the {name} rows of {kind.task.name}")):
         if kind.skips(record):
             counts["label"] += 1
             continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -54,6 +54,10 @@ class MultipleChoice(Kind):
 
     def key(self, row: Row) -> int:
         return row_key(row["text"])
+
+    def input_rows(self, rows: Rows) -> Iterator[dict[str, str]]:
+        for text, choices in zip(rows["text"][:], rows["choices"][:], strict=True):
+            yield dict(zip(self.task.columns.inputs, [text, *choices], strict=True))
 
     def tokenize(self, rows: Rows, tokenizer: Tokenizer) -> Examples:
         count = len(self.task.columns.choices)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -80,11 +81,12 @@ class Plan:
 
     def fine_tunings(self) -> list[str]:
         """A name for each model that it trains. Plans that share a stage have the same name for it."""
-        names, previous = [], digest(self.settings.model.name, self.settings.model.revision)
+        model, names = self.settings.model, []
+        previous = digest(model.name, model.revision) if self.settings.cache.stages else uuid.uuid4().hex
         for stage in self.stages:
             tasks = [self.tasks[name] for name in stage.rows]
             rows = [digest(task.settings.model_dump(), task.splits["train"].keys) for task in tasks]
-            student = stage.student and self.settings.model_dump(include={"self_training"})
+            student = stage.student and self.settings.model_dump()["self_training"] | {"rounds": None}
             previous = digest(previous, self.recipe(stage), rows, student)
             names += [previous, *(digest(previous, number) for number in range(stage.reviewers))]
         return names

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from jnlu.errors import DataError
 from jnlu.files import derive_seed
 from jnlu.model.hardware import Hardware, set_deterministic
 from jnlu.model.head import GENERATOR
@@ -55,15 +56,15 @@ class Session:
         set_deterministic(trainer.deterministic)
         hardware = Hardware.choose(trainer.accelerator, trainer.precision, ranks.local)
         network = Network(pretrained, hardware, plan.settings.data.max_tokens)
+        check_model(plan, pretrained)
         for task in plan.tasks.values():
             task.kind.fit_tokens(task.splits["train"].rows, pretrained.tokenizer)
-            if (head := task.kind.head()).pretrained:
-                pretrained.require_head(head.auto_class, task.settings.name)
         examples = {
             name: {split: task.kind.encode(rows.rows, pretrained.tokenizer) for split, rows in task.splits.items()}
             for name, task in plan.tasks.items()
         }
-        check_model(plan, pretrained, examples)
+        for name in (name for name, own in examples.items() if np.all(own["train"].by_row.get("filtered", False))):
+            raise DataError(f"The method of {name} can learn from none of its training rows")
         if any(task.kind.head().auto_class == GENERATOR for task in plan.tasks.values()):
             network.fast = False
         return Session(plan, network, examples, ranks, observers)

@@ -3,13 +3,14 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
+from jnlu import cache
 from jnlu.terminal import say
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.fit import StageFit
 from jnlu.training.keys import stage_key
 from jnlu.training.session import Event, Session
 from jnlu.training.stage import Stage
-from jnlu.training.store import Checkpoints, Readings, StageCache, StageRecord
+from jnlu.training.store import Checkpoints, Readings, StageRecord
 from jnlu.training.teacher import Teacher
 from jnlu.training.training_sets import training_set
 
@@ -46,12 +47,11 @@ def run_stages(session: Session, checkpoints: Checkpoints, shared: int) -> tuple
 def _run_stage(training: StageFit, use_cache: bool) -> tuple[StageRecord, Evaluation]:
     session, stage, checkpoints, key = training.session, training.stage, training.checkpoints, training.key
     on_main, target = session.ranks.on_main, session.plan.target
-    cache, weights = StageCache(session.plan.settings.cache), checkpoints.weights_file(stage.number)
     with ExitStack() as stack:
         found = None
         if use_cache:
-            on_main(lambda: stack.enter_context(cache.claim(key)))
-            found = on_main(lambda: cache.fetch(key, weights))
+            on_main(lambda: stack.enter_context(_entry(key).claim("training the same stage")))
+            found = on_main(lambda: checkpoints.take_cached(stage.number, _entry(key)))
         stack.enter_context(closing(training))
         if found:
             record, evaluation = found, Evaluation(session, stage)
@@ -62,7 +62,8 @@ def _run_stage(training: StageFit, use_cache: bool) -> tuple[StageRecord, Evalua
             record, evaluation = training.run()
             on_main(lambda: checkpoints.save_weights(stage.number, session.network, record, _about(session, stage)))
             if use_cache:
-                on_main(lambda: cache.add(record.key, weights))
+                on_main(lambda: _entry(record.key).add(checkpoints.weights_file(stage.number)))
+                on_main(lambda: cache.trim(session.plan.settings.cache.max_gb))
         kept = next(event for event in record.events if event["event"] == "dev" and event["epoch"] == record.kept_epoch)
         scores = dict(kept["scores"])
         if target in session.network.heads and target not in scores and (own := evaluation.scores(target, "dev")):
@@ -73,6 +74,10 @@ def _run_stage(training: StageFit, use_cache: bool) -> tuple[StageRecord, Evalua
         # A signal that came during the last step.
         training.checkpointer.deliver()
     return finished, evaluation
+
+
+def _entry(key: str) -> cache.Shared:
+    return cache.Shared(f"{key}.safetensors")
 
 
 def _about(session: Session, stage: Stage) -> dict[str, str]:

@@ -1,10 +1,10 @@
-"""Where a run keeps its stages until it ends, and where runs share finished ones."""
+"""Where a run keeps its stages, and what they made of rows, until it ends."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from jnlu import cache
-from jnlu.errors import ResumeError, SetupError
-from jnlu.files import PARTIAL, atomic, link, read_json, write_json
+from jnlu.errors import ResumeError
+from jnlu.files import PARTIAL, atomic, read_json, write_json
 from jnlu.folders import FORMAT, check_format
 from jnlu.model.network import Network
 from jnlu.ranks import Ranks
-from jnlu.terminal import say
 from jnlu.training.session import Event
 
 
@@ -68,6 +67,13 @@ class Checkpoints:
             except SafetensorError as error:
                 raise OSError(str(error)) from error
 
+    def take_cached(self, number: int, entry: cache.Shared) -> StageRecord | None:
+        """An entry is one file: a stage's weights, with its record as their metadata."""
+        if entry.fetch(self.weights_file(number)):
+            with suppress(SafetensorError), safe_open(self.weights_file(number), "pt") as file:
+                return StageRecord(**json.loads(file.metadata()["stage"]) | {"cached": True})
+        return None
+
     def commit(self, number: int, record: StageRecord) -> None:
         write_json(self.folder / f"stage-{number}.json", {"format": FORMAT, "stage": asdict(record)})
         for stale in (self.step_file, self.weights_file(number - 1), *self.folder.glob(f".*{PARTIAL}")):
@@ -91,40 +97,6 @@ class Checkpoints:
         return state if check_format(state, self.step_file)["stage"] == number else None
 
 
-class StageCache:
-    """An entry is one file: a stage's weights, with its record as their metadata."""
-
-    def __init__(self, settings: cache.CacheSettings) -> None:
-        self.settings = settings
-
-    def _file(self, key: str) -> Path:
-        return cache.cache_root() / "stages" / f"{key}.safetensors"
-
-    @contextmanager
-    def claim(self, key: str) -> Iterator[None]:
-        """Of runs that reach the same stage together, one trains it while the others wait."""
-        with cache.locked(cache.cache_root() / "locks" / key, "another run that is training the same stage"):
-            yield
-
-    def fetch(self, key: str, target: Path) -> StageRecord | None:
-        try:
-            # Linked first, so that an eviction can't take the weights away half-way.
-            link(self._file(key), target)
-            with safe_open(target, "pt") as file:
-                record = json.loads(file.metadata()["stage"])
-        except (SetupError, SafetensorError):
-            return None
-        cache.mark_used(self._file(key))
-        return StageRecord(**record | {"cached": True})
-
-    def add(self, key: str, weights: Path) -> None:
-        try:
-            link(weights, self._file(key))
-        except SetupError as error:
-            say(f"The stage isn't cached. {error}")
-        cache.trim(self.settings.max_gb)
-
-
 @dataclass(frozen=True)
 class Readings:
     """What a model made of some rows, kept after the model is gone: for this run's resumes, and for other runs."""
@@ -135,28 +107,27 @@ class Readings:
 
     def get(self, key: str, compute: Callable[[], np.ndarray]) -> np.ndarray:
         """`key` names the model and the rows. All ranks take part in `compute`."""
-        own, cached = self.folder / f"reading-{key}.npy", cache.cache_root() / "stages" / f"{key}.npy"
+        own, entry = self.folder / f"reading-{key}.npy", cache.Shared(f"{key}.npy") if self.shared else None
         with ExitStack() as stack:
-            if self.shared:
-                lock = cache.locked(cache.cache_root() / "locks" / key, "another run that is scoring the same rows")
-                self.ranks.on_main(lambda: stack.enter_context(lock))
-            found = self.ranks.on_main(lambda: self._read(own, cached))
+            if entry:
+                self.ranks.on_main(lambda: stack.enter_context(entry.claim("scoring the same rows")))
+            found = self.ranks.on_main(lambda: _read(own, entry))
             if found is None:
                 found = compute()
-                self.ranks.on_main(lambda: self._write(found, own, cached))
+                self.ranks.on_main(lambda: _write(found, own, entry))
         return found
 
-    def _read(self, own: Path, cached: Path) -> np.ndarray | None:
-        with suppress(SetupError, OSError, ValueError, EOFError):
-            if self.shared and not own.exists():
-                link(cached, own)
-                cache.mark_used(cached)
-            return np.load(own)
-        return None
 
-    def _write(self, values: np.ndarray, own: Path, cached: Path) -> None:
-        with atomic(own) as temporary, temporary.open("wb") as file:
-            np.save(file, values)
-        if self.shared:
-            with suppress(SetupError):
-                link(own, cached)
+def _read(own: Path, entry: cache.Shared | None) -> np.ndarray | None:
+    if entry and not own.exists():
+        entry.fetch(own)
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(own)
+    return None
+
+
+def _write(values: np.ndarray, own: Path, entry: cache.Shared | None) -> None:
+    with atomic(own) as temporary, temporary.open("wb") as file:
+        np.save(file, values)
+    if entry:
+        entry.add(own)

@@ -1,19 +1,24 @@
-"""Refusing a model that can't serve a plan. It takes the model's config and the rows' tokens, and no weights."""
+"""Refusing a model that can't serve a plan."""
 
-from jnlu.errors import ConfigError, DataError
+from jnlu.errors import ConfigError, SetupError
 from jnlu.model.generators import is_causal
 from jnlu.model.head import GENERATOR
 from jnlu.model.pretrained import Pretrained
-from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
 
 
-def check_model(plan: Plan, pretrained: Pretrained, examples: dict[str, dict[str, Examples]]) -> None:
-    config, limit = pretrained.config(), pretrained.max_length
+def check_model(plan: Plan, pretrained: Pretrained) -> None:
+    # Loading the tokeniser tells of a missing dictionary or segmenter.
+    config, limit, _ = pretrained.config(), pretrained.max_length, pretrained.tokenizer
     generates = plan.tasks[plan.target].kind.head().auto_class == GENERATOR
     causal = generates and is_causal(config)
-    for name, splits in examples.items():
-        longest, output = plan.tasks[name].settings.max_length, plan.tasks[name].kind.head().new_tokens
+    for name, task in plan.tasks.items():
+        if (head := task.kind.head()).pretrained and not pretrained.has_head(head.auto_class):
+            raise SetupError(
+                f"{name} needs a pretrained masked-LM head, and {pretrained.settings.name} comes without one. "
+                "Take another model, such as model=tohoku_v3 or model=mbert."
+            )
+        longest, output = task.settings.max_length, head.new_tokens
         # A causal model holds a prompt and its output in one sequence.
         room = limit and limit - output * causal
         if limit and output >= limit:
@@ -22,8 +27,6 @@ def check_model(plan: Plan, pretrained: Pretrained, examples: dict[str, dict[str
             raise ConfigError(
                 f"{name} allows rows of {longest} tokens, too long for this model. Set tasks.{name}.max_length={room}"
             )
-        if "filtered" in splits["train"].by_row and splits["train"].by_row["filtered"].all():
-            raise DataError(f"The method of {name} can learn from none of its training rows")
     for stage in plan.stages:
         if stage.objective.coverage and causal:
             raise ConfigError(

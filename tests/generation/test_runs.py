@@ -91,19 +91,10 @@ def test_a_sweep_over_decoders_trains_once_and_can_be_rated(lab, monkeypatch, ca
         assert [answer["prediction"] for answer in jnlu.load(result.folder, precision="fp32").predict(rows)] == said(
             result
         )
-    assert (
-        predict(
-            [
-                f"model={results[1].folder}",
-                f"input={lab.file('own', 'dev')}",
-                "decoder.knn_weight=0",
-                "output=o.jsonl",
-                "precision=fp32",
-            ]
-        )
-        == 0
-    )
-    assert [row["prediction"] for row in read_jsonl(lab.folder / "o.jsonl")] == said(results[0])
+    words = [f"model={results[1].folder}", f"input={lab.file('own', 'dev')}", "output=o.jsonl", "precision=fp32"]
+    for decoder, result in (("decoder.knn_weight=0", results[0]), ("decoder=mbr", results[2])):
+        assert predict([*words, decoder]) == 0
+        assert [row["prediction"] for row in read_jsonl(lab.folder / "o.jsonl")] == said(result)
     assert (folder / "report.md").read_text().count("| copy the input |") == 2
     assert read_json(folder / "report.json")["scores"][1]["difference"]["low"] is not None
 
@@ -165,6 +156,7 @@ def test_what_cannot_work_is_refused(lab):
         "objective.coverage=1": "needs cross-attention",
         "task.generation.max_new_tokens=295": "too long for this model",
         "decoder.top_p=0.5": "are for sampling",
+        "decoder.knn_k=3": "no effect without decoder.knn_weight",
     }.items():
         with pytest.raises(ConfigError, match=message):
             lab.train(*words, mistake)

@@ -149,12 +149,12 @@ def test_kill_9_at_random_points(function, lab):
         process.join()
         return process.exitcode, counted.value
 
-    job.create(lab.folder / "unbroken")
+    job.draft().create(lab.folder / "unbroken")
     status, lines = run("unbroken", -1)
     assert status == 0
     half_written = 0
     for point in random.Random(0).sample(range(1, lines), 20):
-        folder = job.create(lab.folder / str(point)).path
+        folder = job.draft().create(lab.folder / str(point)).path
         assert run(str(point), point)[0] == -signal.SIGKILL
         half_written += any(folder.glob("checkpoints/.*.partial"))
         assert run(str(point), -1)[0] == 0

@@ -17,7 +17,7 @@ SPACE = ["optim.lr=tag(log,interval(1e-5,1e-2))", "data.batch_size=8,16"]
 
 
 def trials(folder):
-    with (folder / "trials.csv").open(encoding="utf-8") as file:
+    with (folder / "trials.csv").open(encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 

@@ -1,5 +1,4 @@
 import re
-from itertools import cycle
 
 import pytest
 
@@ -12,11 +11,9 @@ from jnlu.files import read_json
 from jnlu.jobs.sweep import expand
 from jnlu.run import main
 from jnlu.training.fit import StageFit
-from tests.data.test_livedoor import archive
+from tests import stand_ins
 from tests.support import assert_same_run, finish, pairs, state, write_rows
 from tests.tasks.test_correction import jwtd, make_masked_lm
-from tests.tasks.test_kinds import files
-from tests.training.test_self_training import documents
 
 
 @pytest.fixture
@@ -26,34 +23,9 @@ def fine_tunings(monkeypatch):
     return done
 
 
-def third_task(lab):
-    words = []
-    for split in ("train", "dev", "test"):
-        rows = [{"text": row["sentence1"], "label": n % 2 * 2 - 1} for n, row in enumerate(pairs("x", 16, split))]
-        words.append(f"tasks.jrte.files.{split}={write_rows(lab.file('jrte', split), rows)}")
-    return words
-
-
-def stand_ins(lab):
-    words = [*files(lab, "jcommonsenseqa", 8), *files(lab, "jsquad", 8)]
-    for split in ("train", "dev"):
-        rows = [
-            {"sentence": row["sentence1"], "label": ("positive", "negative")[n % 2]}
-            for n, row in enumerate(pairs("m", 8, split))
-        ]
-        words.append(f"tasks.marc_ja.files.{split}={write_rows(lab.file('marc', split), rows)}")
-    return words
-
-
-def news(lab):
-    rows = zip(cycle(Composer().task("livedoor").labels), documents(9 * 60, "news"))
-    files = {f"text/{site}/{site}-{row['id']}.txt": f"\n\n題\n{row['text']}{row['id']}" for site, row in rows}
-    return archive(lab.folder / "news.tar.gz", files)
-
-
 @pytest.mark.slow
 def test_the_curriculum_table_takes_12_fine_tunings_and_gives_the_same_runs(lab, fine_tunings):
-    table = [*third_task(lab), "task=jnli,jsts,jrte", "data.protect=[jnli,jsts,jrte]", "trainer.max_epochs=1"]
+    table = [*stand_ins.jrte(lab), "task=jnli,jsts,jrte", "data.protect=[jnli,jsts,jrte]", "trainer.max_epochs=1"]
     table.append("curriculum.stages=[target],[jnli,target],[jsts,target],[jrte,target]")
     shared = lab.sweep(*table, "cache.stages=true")
     assert (len(shared), len(fine_tunings)) == (12, 12)
@@ -121,14 +93,14 @@ def test_jobs_side_by_side_train_their_shared_stage_once(lab):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", Composer().options("experiments"))
 def test_every_experiment_runs(name, lab):
-    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *third_task(lab), *stand_ins(lab)]
+    words = [f"experiments={name}", "model=mbert", "trainer.max_steps=2", *stand_ins.jrte(lab), *stand_ins.jglue(lab)]
     if name.startswith("study_a"):
         words += ["task=jnli", "seed=0"]
     if name == "study_d":
         lab.model = make_masked_lm(lab.folder / "model")
         words += [*jwtd(lab, version=1), "trainer.max_epochs=0,1"]
     if name in ("study_c", "few_labels"):
-        words += [f"task.files.archive={news(lab)}", "task.labels_per_class=2"]
+        words += [*stand_ins.livedoor(lab), "task.labels_per_class=2"]
     searches = any(cell.config.search for cell in expand(Composer(), [Override.parse(f"experiments={name}")]))
     words = lab.words(*words, *["search.trials=2"] * searches)
     assert main(["-m", *(word for word in words if not word.startswith("optim.lr"))]) == 0

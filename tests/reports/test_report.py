@@ -141,8 +141,9 @@ def test_text_stays_text(lab, forge):
     assert hostile in heat_map.getroot().itertext()
 
 
-def test_a_negative_number_stays_a_number():
-    assert Table("", ["a", "b"], [[-0.5, "-x"]]).csv() == "a,b\n-0.5,'-x\n"
+def test_a_negative_number_stays_a_number(tmp_path):
+    Table("", ["a", "b"], [[-0.5, "-x"]]).write_csv(tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text(encoding="utf-8-sig") == "a,b\n-0.5,'-x\n"
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from jnlu.tasks.correction.by_reading import ByReading, Commonest
 from jnlu.tasks.correction.every_token import EveryToken
 from jnlu.tasks.correction.method import Method
 from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.terminal import track
 from jnlu.text.edits import Edit, apply_edits, edits_between
 from jnlu.text.examples import Examples
 from jnlu.text.homophones import Entry, by_reading, count_words, read_word_list
@@ -131,7 +132,7 @@ class Correction(Kind):
     # From logits to losses, answers and scores.
 
     def head(self) -> Head:
-        return Head("AutoModelForMaskedLM", vocabulary=self.state["vocabulary"], pretrained=True)
+        return Head("AutoModelForMaskedLM", vocabulary=self.state.get("vocabulary"), pretrained=True)
 
     def losses(self, logits: Tensor, examples: Examples) -> Tensor:
         return self.method().losses(logits, examples)
@@ -201,7 +202,7 @@ def plain_lines(path: Path, column: str) -> Iterator[Record]:
 # A job's plan is made more than once, and so is each of a sweep's.
 @lru_cache(maxsize=2)
 def _count_words(texts: tuple[str, ...]) -> Counter[Entry]:
-    return count_words(texts)
+    return count_words(track(texts, "Collecting words and their readings"))
 
 
 def _original(answer: Answer) -> str:

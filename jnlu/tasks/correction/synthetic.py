@@ -10,6 +10,7 @@ from jnlu.data.settings import Columns
 from jnlu.errors import DataError, MissingColumn
 from jnlu.tasks.correction.kind import Correction, plain_lines
 from jnlu.tasks.kind import Row, Rows
+from jnlu.terminal import track
 from jnlu.text.homophones import KANJI, Mistakes
 from jnlu.text.sentences import sentences
 
@@ -46,7 +47,7 @@ class SyntheticCorrection(Correction):
         own, settings, is_train = rows.to_list(), self.task.correction, split == "train"
         # By the sentence, and not by the seed or the word list, so that every run is scored on the same mistakes.
         mistakes = Mistakes(self.counts + self.listed if is_train else self.counts)
-        for row in own:
+        for row in track(own, "Making up mistakes"):
             rng = random.Random(self.key(row))
             if row.pop("clean") and not (is_train and rng.random() < settings.unchanged):
                 row["text"] = mistakes.make(row["text"], settings.error_rate * is_train, rng)
