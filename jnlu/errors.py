@@ -24,6 +24,10 @@ class MissingColumn(DataError):
     """A table has no header with the task's columns."""
 
 
+class EmptyCell(DataError):
+    """A row lacks its text or its label."""
+
+
 class SetupError(JnluError):
     """The machine lacks something: a package, a model, a device or disk space."""
 

@@ -119,9 +119,3 @@ METRICS: dict[str, Metric] = {
         entity_recall,
     )
 }
-LOWER_IS_BETTER = frozenset({"loss", "mse", "cer", "false_alarms", "repetition"})
-
-
-def oriented(metric: str, value: float) -> float:
-    """The value with a sign that makes higher better."""
-    return -value if metric in LOWER_IS_BETTER else value

@@ -32,6 +32,8 @@ diff=true      for a corrector: show the changed rows as a coloured diff
 decoder=       for a generator: a preset in place of its run's decoder. decoder.num_beams=4 changes one setting
 task=          another of the model's heads. Default: its target
 columns.text=  the input's own column names; also columns.text_pair, columns.label and columns.id
+columns.sheet= the sheet of a workbook
+skip_empty=true   leave out the rows with an empty text, in place of stopping
 accelerator=   auto, cpu or gpu
 precision=     auto, fp32 or bf16
 trust_remote_code=true   for a model that brings its own code"""
@@ -42,6 +44,7 @@ class InputColumns(Settings):
     text_pair: str | None = None
     label: str | None = None
     id: str | None = None
+    sheet: str | None = None
 
 
 class PredictSettings(Settings):
@@ -50,6 +53,7 @@ class PredictSettings(Settings):
     input: File | None
     output: Path | None = None
     diff: bool = False
+    skip_empty: bool = False
     decoder: dict[str, Any] = {}
     task: str | None = None
     columns: InputColumns = InputColumns()
@@ -91,8 +95,9 @@ def _output(output: Path, kind: Kind, source: Path, named: list[str]) -> Abstrac
 def main(arguments: Sequence[str]) -> None:
     settings = _parse(arguments)
     model = load(settings.model, settings.accelerator, settings.precision, settings.trust_remote_code, settings.decoder)
-    columns = settings.columns.model_dump(exclude_none=True)
-    kind = model.kind(settings.task, columns)
+    columns = settings.columns.model_dump(exclude_none=True, exclude={"sheet"})
+    # Never the sheet that it was trained on.
+    kind = model.kind(settings.task, columns | {"sheet": settings.columns.sheet})
     if len(kind.task.columns.inputs) != len(model.kind(settings.task).task.columns.inputs):
         raise ConfigError(f"columns.text_pair is set, but {kind.task.name} was trained on single texts")
     with ExitStack() as stack:
@@ -107,10 +112,12 @@ def main(arguments: Sequence[str]) -> None:
         if settings.diff and "edits" not in kind.takes:
             raise ConfigError(f"diff=true is for a corrector, and {kind.task.name} isn't one")
         writers += [show_edits] if settings.diff else [json_writer(sys.stdout)] * (not writers)
-        found = predict_file(model, kind, path, named, lambda row: [write(row) for write in writers])
+        found = predict_file(model, kind, path, named, writers, settings.skip_empty)
         if not found["rows"]:
             raise DataError(f"{path} has no rows")
     summary = [f"{found['rows']:,} rows" + f", in {settings.output}" * bool(settings.output)]
+    if found["empty"]:
+        summary.append(f"{found['empty']:,} more have an empty cell, and were left out")
     if found["truncated"]:
         summary.append(f"{found['truncated']:,} were longer than {kind.task.max_length} tokens, and were truncated")
     if found["scores"]:

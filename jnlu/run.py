@@ -120,6 +120,10 @@ def _print_plans(cells: list[Cell]) -> None:
         if cell.label:
             say(f"── {cell.label}", style="bold")
         show_plan(make_plan(cell.config.run))
+        if search := cell.config.search:
+            from jnlu.jobs.space import whole_space
+
+            say(f"Each {search.name} trial changes: {' '.join(whole_space(search.space, cell.overrides, cell.space))}")
     for reason in skipped:
         say(reason)
 

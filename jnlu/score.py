@@ -30,7 +30,7 @@ Score a file of generated texts.
   python -m jnlu.score input=outputs/<run>/predictions/matcha-dev.jsonl encoder=minilm
 
 input=         a table with the columns text (the source), prediction, and label (the reference)
-columns.text=  the file's own names; also columns.prediction and columns.label
+columns.text=  the file's own names; also columns.prediction, columns.label and columns.sheet
 columns.human= people's scores of the outputs. Each metric's Spearman correlation with them is shown
 output=        the table, as CSV
 {METRICS_HELP}"""
@@ -41,6 +41,7 @@ class ScoreColumns(Settings):
     prediction: str = "prediction"
     label: str = "label"
     human: str | None = None
+    sheet: str | None = None
 
 
 class ScoreSettings(ScorerSettings):
@@ -68,7 +69,7 @@ def main(arguments: Sequence[str]) -> None:
         raise DataError(f"output={settings.output} is the input file, which would be lost")
     if settings.output and settings.output.suffix.lower() != ".csv":
         raise ConfigError(f"output={settings.output}: should end in .csv")
-    records = list(read_table(Path(settings.input), [columns.prediction, columns.label]))
+    records = list(read_table(Path(settings.input), [columns.prediction, columns.label], sheet=columns.sheet))
     if not records:
         raise DataError(f"{settings.input} has no rows")
     for record in records:

@@ -6,13 +6,11 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.study import StudyDirection
 
-from jnlu.metrics import oriented
-
 STUDY_FILE = "study.log"
 
 
-def open_study(folder: Path, metric: str) -> optuna.Study:
-    """A journal file, since SQLite's locks are unsafe on NFS."""
+def open_study(folder: Path, maximize: bool = True) -> optuna.Study:
+    """A journal file, since SQLite's locks are unsafe on NFS. `maximize` is for a new one."""
     # jnlu reports each trial itself.
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     path = str(folder / STUDY_FILE)
@@ -22,5 +20,5 @@ def open_study(folder: Path, metric: str) -> optuna.Study:
     # Not `load_if_exists`, which would write to the file even then.
     if storage.get_all_studies():
         return optuna.load_study(study_name=None, storage=storage, pruner=pruner)
-    direction = StudyDirection.MAXIMIZE if oriented(metric, 1) > 0 else StudyDirection.MINIMIZE
+    direction = StudyDirection.MAXIMIZE if maximize else StudyDirection.MINIMIZE
     return optuna.create_study(storage=storage, study_name="jnlu", direction=direction, pruner=pruner)

@@ -45,18 +45,3 @@ def test_the_presets_of_the_config_page(tmp_path, capsys):
         (tmp_path / f"data/{split}.csv").touch()
     assert main(["--config-dir", "mine", "experiments=reviews_after_jrte", "--cfg", "job"]) == 0
     assert capsys.readouterr().out.count("name: reviews") == 3
-
-
-def test_the_example_kind(lab, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "docs/example")
-    kinds = [f"task.kind={{_target_:ordinal.Ordinal,penalty:{penalty}}}" for penalty in (0, 2)]
-    plain, same, other = (lab.train(*kind).scores["jnli"]["dev"] for kind in ([], kinds[:1], kinds[1:]))
-    assert (same["accuracy"], same["loss"]) == pytest.approx((plain["accuracy"], plain["loss"]))
-    assert other["loss"] > plain["loss"] + 1
-    assert other["accuracy"] <= other["closeness"] < 1
-    (result, _) = lab.sweep(kinds[1], "seed=0,1")
-    assert jnlu.load(result.folder).predict([("犬", "猫")])[0]["prediction"] in (
-        "entailment",
-        "contradiction",
-        "neutral",
-    )

@@ -35,7 +35,7 @@ class Reader:
         self.data = [*stand_ins.jrte(lab), *stand_ins.jrte(lab, "jrte3"), *stand_ins.jglue(lab), *stand_ins.matcha(lab)]
         self.data += [*stand_ins.livedoor(lab), *jwtd(lab), *files(lab, "ner_wikipedia", 8)]
         rows = [row | {"本文": row["sentence1"], "text": row["sentence1"]} for row in pairs("jnli", 40, "reviews")]
-        rows = [row | {"評価": row["label"], "要約": row["sentence2"]} for row in rows]
+        rows = [row | {"評価": row["label"], "観点": "価格,品質", "要約": row["sentence2"]} for row in rows]
         for name in ("レビュー.csv", "新着.csv"):
             with (lab.folder / name).open("w", encoding="utf-8") as file:
                 csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])

@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 from jnlu.tasks.classification import Classification
+from jnlu.tasks.kind import HIGHER
 
 
 class Ordinal(Classification):
-    metric_names = ("closeness", "accuracy")
+    metrics = {"closeness": HIGHER, "accuracy": HIGHER}
 
     def __init__(self, task, penalty=1.0):
         super().__init__(task)

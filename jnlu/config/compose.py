@@ -32,6 +32,11 @@ PACKAGE = Path(__file__).parents[1]
 ROOT = PACKAGE if (PACKAGE / "conf").is_dir() else PACKAGE.parent
 
 SIMULATED_LABELS = 10
+OTHER_CHOICES = {
+    "curriculum": "Any other plan is written as curriculum.stages=[jcola,target]",
+    "model": "Any other is given as model.name=<hub id or folder>",
+    "task": "A preset of your own needs --config-dir",
+}
 
 Tree = dict[str, Any]
 
@@ -109,7 +114,8 @@ class Composer:
     def _groups(self, choices: dict[str, str]) -> Tree:
         for group, name in choices.items():
             if name not in self.options(group):
-                raise ConfigError(f"Unknown {group} '{name}'. {suggest(name, self.options(group))}")
+                advice = f" {OTHER_CHOICES[group]}." if group in OTHER_CHOICES else ""
+                raise ConfigError(f"Unknown {group} '{name}'. {suggest(name, self.options(group))}{advice}")
         key = tuple(sorted(choices.items()))
         if key not in self._composed:
             try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from jnlu.errors import DataError, suggest
+from jnlu.errors import DataError, EmptyCell, suggest
 
 MAX_CHARACTERS = 100_000
 
@@ -25,6 +25,8 @@ class Record:
     place: str
     #: By folded column name.
     values: dict[str, Any]
+    #: The columns' names as the file has them, where it has any.
+    names: Sequence[str] = ()
 
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.place}: {problem}")
@@ -46,13 +48,13 @@ class Record:
 
     def require(self, column: str) -> None:
         if fold(column) not in self.values:
-            raise self.error(f"there is no '{column}'. {suggest(column, self.values)}")
+            raise self.error(f"there is no '{column}'. {suggest(column, self.names or self.values)}")
 
     def text(self, column: str) -> str:
         text = self.get(column)
         if text is None:
             self.require(column)
-            raise self.error(f"'{column}' is empty")
+            raise EmptyCell(f"{self.place}: '{column}' is empty")
         return self.checked(column, text)
 
     def checked(self, column: str, text: str) -> str:
@@ -77,7 +79,23 @@ def requiring(records: Iterable[Record], columns: Sequence[str | None]) -> Itera
         yield record
 
 
+@dataclass
+class EmptyCells:
+    """Counts the rows that have one, so that one message tells of them all."""
+
+    count: int = 0
+    first: str = ""
+
+    def add(self, error: EmptyCell) -> None:
+        self.count, self.first = self.count + 1, self.first or str(error)
+
+    def refuse(self, setting: str) -> None:
+        if self.count:
+            more = f", and {self.count - 1:,} more rows have an empty cell" * (self.count > 1)
+            raise EmptyCell(f"{self.first}{more}. {setting}=true leaves such rows out.")
+
+
 def json_record(place: str, item: Any) -> Record:
     if not isinstance(item, dict):
         raise DataError(f"{place}: should be a JSON object")
-    return Record(place, {fold(key): value for key, value in item.items()})
+    return Record(place, {fold(key): value for key, value in item.items()}, list(item))

@@ -80,6 +80,8 @@ class Columns(Settings):
     split: str | None = None
     #: For a file without a header: all its columns, in order.
     names: list[str] | None = None
+    #: For a workbook in which several have the columns.
+    sheet: str | None = None
 
     @cached_property
     def inputs(self) -> dict[str, str]:
@@ -149,6 +151,7 @@ class TaskSettings(Settings):
     aliases: dict[str, str] = {}
     #: Rows with these labels are left out.
     skip_labels: list[str] = []
+    skip_empty: bool = False
     held_out: HeldOut = HeldOut()
     boilerplate: Literal["drop", "keep"] = "drop"
     max_length: Annotated[int, Field(ge=8)] = 128

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from jnlu.data.encoding import read_lines
 from jnlu.data.records import Record, fold, json_record
-from jnlu.errors import DataError, MissingColumn, nearest
+from jnlu.errors import DataError, MissingColumn, nearest, suggest
 
 DELIMITERS = "\t,;|"
 # How far down a header may stand.
@@ -30,13 +30,15 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: Path, required: Sequence[str], names: Sequence[str] | None = None) -> Iterator[Record]:
+def read_table(
+    path: Path, required: Sequence[str], names: Sequence[str] | None = None, sheet: str | None = None
+) -> Iterator[Record]:
     """Records in the file's order. The header is the first row with the `required` columns, unless `names` is given."""
     suffix = path.suffix.lower()
     if suffix == ".parquet":
         return _parquet(path)
     if suffix in (".xlsx", ".xlsm", ".xls"):
-        return _workbook(path, required, names)
+        return _workbook(path, required, names, sheet)
     first = next((line.strip() for line in read_lines(path) if line.strip()), None)
     if first is None:
         raise DataError(f"{path} is empty")
@@ -108,8 +110,7 @@ def _parquet(path: Path) -> Iterator[Record]:
         raise DataError(f"{path} is damaged, or isn't Parquet") from error
 
 
-def _workbook(path: Path, required: Sequence[str], names: Sequence[str] | None) -> Iterator[Record]:
-    """The first sheet that has the columns."""
+def _workbook(path: Path, required: Sequence[str], names: Sequence[str] | None, wanted: str | None) -> Iterator[Record]:
     import openpyxl
 
     try:
@@ -124,7 +125,15 @@ def _workbook(path: Path, required: Sequence[str], names: Sequence[str] | None) 
             yield Row(sheet, number, ["" if cell is None else str(cell) for cell in cells])
 
     try:
-        tops = [row for sheet in book.worksheets for row in islice(rows(sheet.title), HEADER_ROWS)]
+        titles = [sheet.title for sheet in book.worksheets if not wanted or fold(sheet.title) == fold(wanted)]
+        if wanted and not titles:
+            raise DataError(f"{path} has no sheet '{wanted}'. {suggest(wanted, book.sheetnames)}")
+        tops = [row for title in titles for row in islice(rows(title), HEADER_ROWS)]
+        if len(fitting := dict.fromkeys(row.source for row in tops if _has(row, required))) > 1:
+            raise DataError(
+                f"{path} has the columns in several sheets: {', '.join(fitting)}. "
+                "Name one in columns.sheet, or save it as a file of its own."
+            )
         header = _find_header(path, tops, required, names)
         below = islice(rows(header.source), header.number, None)
         # A note beside the table is no fault.
@@ -177,32 +186,41 @@ def _unquoted(cell: str) -> str:
 
 
 def _records(rows: Iterable[tuple[str, list[str]]], header: list[str]) -> Iterator[Record]:
+    keys = list(map(fold, header))
     for place, cells in rows:
         if any(cell.strip() for cell in cells[len(header) :]):
             raise DataError(
                 f"{place}: {len(cells)} cells for {len(header)} columns. Quote texts that hold a separator."
             )
         if any(cell.strip() for cell in cells):
-            yield Record(place, dict(zip(header, cells + [""] * len(header), strict=False)))
+            yield Record(place, dict(zip(keys, cells + [""] * len(header), strict=False)), header)
+
+
+def _has(row: Row, columns: Sequence[str]) -> bool:
+    return set(map(fold, columns)) <= set(map(fold, row.cells))
 
 
 def _find_header(path: Path, rows: list[Row], required: Sequence[str], names: Sequence[str] | None) -> Row:
-    """With folded names. The records begin below its number."""
-    rows = [row._replace(cells=[fold(cell) for cell in row.cells]) for row in rows]
-    for row in rows:
-        if all(fold(column) in row.cells for column in required):
-            for column in required:
-                if row.cells.count(fold(column)) > 1:
-                    raise DataError(f"{path} has more than one column named '{column}'")
-            return row
+    """The records begin below its number."""
+    rows = [row._replace(cells=[cell.strip() for cell in row.cells]) for row in rows]
+    for row in (row for row in rows if _has(row, required)):
+        for column in required:
+            if list(map(fold, row.cells)).count(fold(column)) > 1:
+                raise DataError(f"{path} has more than one column named '{column}'")
+        return row
     for row in rows:
         if names and len(row.cells) >= len(names) and not any(row.cells[len(names) :]):
             above = [other.cells for other in rows if other.source == row.source and other.number < row.number]
             # A line with more than a name and a value is a damaged record, not a title, and must be reported.
             titles = all(sum(map(bool, cells)) <= 2 for cells in above)
-            return Row(row.source, len(above) if titles else 0, [fold(name) for name in names])
-    # The likeliest header has some of the columns, or else the most cells.
-    cells = max((row.cells for row in rows), key=lambda c: (len(set(c) & set(map(fold, required))), len(c)), default=[])
-    missing = next(column for column in required if fold(column) not in cells)
-    hint = f"Did you mean '{match}'?" if (match := nearest(missing, cells)) else f"It has: {', '.join(cells)[:200]}."
-    raise MissingColumn(f"{path} has no column '{missing}'. {hint} Set its name in task.columns.")
+            return Row(row.source, len(above) if titles else 0, list(names))
+
+    def likelihood(row: Row) -> tuple[int, int]:
+        """A header has some of the columns, or else the most cells."""
+        return sum(_has(row, [column]) for column in required), sum(map(bool, row.cells))
+
+    header = max(rows, key=likelihood, default=Row("", 0, []))
+    missing, cells = next(column for column in required if not _has(header, [column])), header.cells
+    match = nearest(missing, cells) or next((cell for cell in cells if fold(missing) in fold(cell)), None)
+    hint = f"Did you mean '{match}'?" if match else f"It has: {', '.join(cells)[:200]}."
+    raise MissingColumn(f"{path} has no column '{missing}'. {hint} Set its name, as in task.columns.text or .label.")

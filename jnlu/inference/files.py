@@ -5,6 +5,8 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import tee
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,13 +17,16 @@ from rich.text import Text
 
 from jnlu import terminal
 from jnlu.data.encoding import read_lines
-from jnlu.data.records import fold
+from jnlu.data.records import EmptyCells, Record, fold
+from jnlu.errors import EmptyCell
 from jnlu.files import atomic
 from jnlu.inference.trained import TrainedModel
 from jnlu.reports.tables import no_formula
 from jnlu.tasks.kind import Answer, Kind
 
-Writer = Callable[[dict[str, Any]], object]
+#: Takes a row with its answer, and the record that it came from.
+Writer = Callable[[dict[str, Any], Record], object]
+ROW_FIELDS = ("id", "text", "text_pair", "choices", "label")
 
 
 @contextmanager
@@ -42,7 +47,7 @@ def corrected_file(path: Path, source: Path) -> Iterator[Writer]:
     lines = read_lines(source, keep_ends=True)
     with atomic(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
 
-        def write(row: dict[str, Any]) -> None:
+        def write(row: dict[str, Any], _: Record) -> None:
             while not (line := next(lines)).strip():
                 file.write(line)
             file.write(row["prediction"] + line[len(row["text"]) :])
@@ -51,7 +56,7 @@ def corrected_file(path: Path, source: Path) -> Iterator[Writer]:
         file.writelines(lines)
 
 
-def show_edits(row: dict[str, Any]) -> None:
+def show_edits(row: dict[str, Any], _: Record) -> None:
     """A changed row as a coloured diff, with marks that also show without colour."""
     line, done = Text.assemble((f"{row['id']}: ", "dim")), 0
     for edit in row["edits"]:
@@ -64,23 +69,26 @@ def show_edits(row: dict[str, Any]) -> None:
 
 
 def json_writer(file: IO[str]) -> Writer:
-    return lambda row: file.write(json.dumps(row, ensure_ascii=False) + "\n")
+    return lambda row, _: file.write(json.dumps(row, ensure_ascii=False) + "\n")
 
 
 def _csv_writer(file: IO[str]) -> Writer:
+    """A table keeps its own columns, so that the answers can go back beside them."""
     table = csv.writer(file)
     header: list[str] = []
 
-    def write(row: dict[str, Any]) -> None:
-        cells = {name: value for name, value in row.items() if name not in ("probabilities", "truncated")}
+    def write(row: dict[str, Any], record: Record) -> None:
+        answer = {name: value for name, value in row.items() if name not in ("probabilities", "truncated")}
+        own = {name: record.values[fold(name)] for name in record.names if name and name != "truncated"}
+        cells = own | {name: value for name, value in answer.items() if not (own and name in ROW_FIELDS)}
         probabilities = row.get("probabilities", {})
         named = probabilities.items() if isinstance(probabilities, dict) else enumerate(probabilities)
         cells |= {f"p({label})": value for label, value in named}
-        cells = {n: json.dumps(v, ensure_ascii=False) if isinstance(v, list) else v for n, v in cells.items()}
+        cells = {n: json.dumps(v, ensure_ascii=False) if isinstance(v, list | dict) else v for n, v in cells.items()}
         if not header:
             header.extend([*cells, "truncated"])
             table.writerow(map(no_formula, header))
-        table.writerow([*map(no_formula, cells.values()), row.get("truncated")])
+        table.writerow([*(no_formula(cells.get(name)) for name in header[:-1]), row.get("truncated")])
 
     return write
 
@@ -102,28 +110,44 @@ class _Answers(Sequence[Answer]):
         return {name: values[row] for name, values in self.fields.items()}
 
 
-def predict_file(model: TrainedModel, kind: Kind, path: Path, named: Sequence[str], write: Writer) -> dict[str, Any]:
-    """Returns the number of rows, of truncated and of labelled ones, and the scores on those."""
+def predict_file(
+    model: TrainedModel, kind: Kind, path: Path, named: Sequence[str], writers: Sequence[Writer], skip_empty: bool
+) -> dict[str, Any]:
+    """Returns the number of rows, of truncated, empty and labelled ones, and the scores on those."""
 
-    def rows() -> Iterator[dict[str, Any]]:
+    def rows(empty: EmptyCells) -> Iterator[tuple[Record, dict[str, Any]]]:
         for number, record in enumerate(kind.inputs(path, named)):
-            if kind.skips(record):
+            if kind.skips(seen := record):
                 # The model has no such class, so the row gets an answer and no score.
-                record.values[fold(kind.task.columns.label)] = None
-            yield kind.row(record, number, label_optional=True)
+                seen = replace(record, values=record.values | {fold(kind.task.columns.label): None})
+            try:
+                yield record, kind.row(seen, number, label_optional=True)
+            except EmptyCell as error:
+                empty.add(error)
 
     # Read once beforehand: a fault in the last line mustn't come to light after an hour.
-    has_label = np.fromiter((row["label"] is not None for row in rows()), bool)
+    empty = EmptyCells()
+    has_label = np.fromiter((row["label"] is not None for _, row in terminal.track(rows(empty), "Checking")), bool)
+    if not skip_empty:
+        empty.refuse("skip_empty")
     with_labels, truncated = has_label.any(), 0
     answers, labels = _Answers(), []
     console = Console(stderr=True)
-    answered = model.run(kind, rows())
+    ahead, behind = tee(rows(EmptyCells()))
+    answered = zip(model.run(kind, (row for _, row in ahead)), behind, strict=True)
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as progress:
-        for row, answer in progress.track(answered, len(has_label), description="Predicting"):
+        for (row, answer), (record, _) in progress.track(answered, len(has_label), description="Predicting"):
             truncated += "truncated" in answer
             if row["label"] is not None:
                 answers.append(answer)
                 labels.append(row["label"])
-            write({name: value for name, value in row.items() if with_labels or name != "label"} | answer)
+            for write in writers:
+                write({name: value for name, value in row.items() if with_labels or name != "label"} | answer, record)
     scores = kind.scores(answers, labels) if labels else {}
-    return {"rows": len(has_label), "truncated": truncated, "labelled": len(labels), "scores": scores}
+    return {
+        "rows": len(has_label),
+        "truncated": truncated,
+        "empty": empty.count,
+        "labelled": len(labels),
+        "scores": scores,
+    }

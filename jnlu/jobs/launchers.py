@@ -49,8 +49,8 @@ def launch(launcher: LauncherSettings, folders: Sequence[RunFolder]) -> None:
 
 
 def _one_by_one(folders: Sequence[RunFolder]) -> None:
-    for folder in folders:
-        say(f"\n── {folder.path.name}", style="bold")
+    for number, folder in enumerate(folders, 1):
+        say(f"\n── {folder.path.name}" + f" ({number} of {len(folders)})" * (len(folders) > 1), style="bold")
         try:
             execute(folder)
         except Pruned as reason:

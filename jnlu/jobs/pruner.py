@@ -6,7 +6,6 @@ import optuna
 
 from jnlu.errors import Pruned
 from jnlu.folders import RunFolder
-from jnlu.metrics import oriented
 from jnlu.study import open_study
 from jnlu.training.plan import Plan
 
@@ -17,7 +16,7 @@ class Pruner:
     def __init__(self, folder: RunFolder, plan: Plan) -> None:
         self.plan = plan
         self.settings = folder.read_job()["trial"]
-        self.study = open_study(folder.path.parent, self.settings["metric"])
+        self.study = open_study(folder.path.parent)
         self.trial = optuna.Trial(self.study, self.study.trials[self.settings["number"]]._trial_id)
         self.values: list[float] = []
 
@@ -27,8 +26,8 @@ class Pruner:
         metric = self.settings["metric"]
         self.values.append(event["scores"][self.plan.target][metric])
         # What the trial would score if it ended here.
-        keeps_best = self.plan.settings.trainer.keeps_best
-        value = max(self.values, key=lambda value: oriented(metric, value)) if keeps_best else self.values[-1]
+        keeps_best, sign = self.plan.settings.trainer.keeps_best, self.plan.tasks[self.plan.target].kind.sign(metric)
+        value = max(self.values, key=lambda value: sign * value) if keeps_best else self.values[-1]
         # A resumed trial comes past epochs that it has reported.
         if event["epoch"] not in self.study.trials[self.trial.number].intermediate_values:
             self.trial.report(value, event["epoch"])

@@ -19,7 +19,7 @@ from jnlu.jobs.inputs import refuse_changes
 from jnlu.jobs.job import Job
 from jnlu.jobs.launchers import launch, width
 from jnlu.jobs.settings import LauncherSettings, SearchSettings
-from jnlu.jobs.space import as_overrides, corners, distributions, grid_points, only_decoders, stages_before
+from jnlu.jobs.space import as_overrides, corners, distributions, grid_points, only_decoders, stages_before, whole_space
 from jnlu.reports.tables import Table
 from jnlu.settings import Settings
 from jnlu.study import open_study
@@ -49,11 +49,7 @@ def plan_search(composer: Composer, fixed: list[Override], given: list[Override]
     assert config.search is not None
     if config.run.task.held_out.folds:
         raise ConfigError("A search can't use task.held_out.folds. Search first, then cross-validate its best.yaml.")
-    set_by_user = {override.key for override in fixed}
-    default = [entry for entry in config.search.space if Override.parse(entry).key not in set_by_user]
-    # Plans are searched together with the default space, and anything else takes its place.
-    default *= all(override.key in ("curriculum", "curriculum.stages") for override in given)
-    settings = config.search.model_copy(update={"space": [*map(str, given), *default]})
+    settings = config.search.model_copy(update={"space": whole_space(config.search.space, fixed, given)})
     space = distributions(settings.space)
     if not space:
         raise ConfigError("There is nothing to search. Give a space, such as optim.lr=1e-5,3e-5")
@@ -97,7 +93,7 @@ class Search:
     def run(self, launcher: LauncherSettings) -> None:
         first = self._job(corners(self.space)[0])
         refuse_changes(self.record.inputs, first.inputs, self.folder)
-        self.study = open_study(self.folder, self.record.metric)
+        self.study = open_study(self.folder, first.plan.tasks[first.plan.target].kind.sign(self.record.metric) > 0)
         grid = grid_points(self.space) if self.settings.name == "grid" else None
         total = min(self.settings.trials or len(grid), len(grid)) if grid else self.settings.trials or DEFAULT_TRIALS
         parallel = self.settings.parallel or min(MAX_PARALLEL, width(launcher, first.plan.settings.trainer))
@@ -109,6 +105,7 @@ class Search:
                 running.append(self._ask(number, grid, first.plan.settings.seed))
             if not running:
                 break
+            say(f"\n{len(self.study.trials) - len(running)} of {total} trials are done.")
             folders = [self._trial_folder(trial) for trial in running]
             launch(launcher, folders)
             if stopped := [folder for folder in folders if folder.state in ("pending", "running", "interrupted")]:

@@ -105,7 +105,8 @@ def _submit(slurm: SlurmSettings, nodes: int, tasks: int, folders: list[RunFolde
             os.environ.update(kept)
             return [job.job_id for job in executor.map_array(SlurmJob(), [folder.path for folder in folders])]
     except submitit.core.utils.FailedJobError as error:
-        raise SetupError(f"SLURM refused the jobs: {' '.join(str(error).split())}") from error
+        reason = " ".join(dict.fromkeys(filter(None, map(str.strip, str(error).splitlines()))))
+        raise SetupError(f"SLURM refused the jobs: {reason}. A resume takes other hydra.launcher settings.") from error
 
 
 def _queue() -> dict[str, str] | None:
@@ -116,7 +117,7 @@ def _queue() -> dict[str, str] | None:
 
 
 def _wait(jobs: dict[str, RunFolder]) -> None:
-    started = time.monotonic()
+    started, said = time.monotonic(), ""
     while jobs:
         time.sleep(min(MAX_POLL_SECONDS, 1 + (time.monotonic() - started) / 60))
         if (queue := _queue()) is None:
@@ -127,3 +128,7 @@ def _wait(jobs: dict[str, RunFolder]) -> None:
                 state = "failed" if ended in CRASHED else "interrupted"
                 folder.update_job(state=state, error=f"SLURM job {job} is {ended}")
             say(f"{folder.path.name}: {folder.state} ({len(jobs)} left)")
+        running = [job for job in jobs if queue[job] == "RUNNING"]
+        now = f"{len(running)} running, {len(jobs) - len(running)} waiting" + f": {' '.join(running)}" * bool(running)
+        if jobs and now != said:
+            say(said := now)

@@ -15,6 +15,13 @@ from jnlu.errors import ConfigError
 from jnlu.training.settings import RunSettings
 
 
+def whole_space(usual: Sequence[str], fixed: Sequence[Override], given: Sequence[Override]) -> list[str]:
+    """Plans are searched together with the usual space, and anything else that is given takes its place."""
+    set_by_user = {override.key for override in fixed}
+    kept = [entry for entry in usual if Override.parse(entry).key not in set_by_user]
+    return [*map(str, given), *kept * all(override.key in ("curriculum", "curriculum.stages") for override in given)]
+
+
 def distributions(space: Sequence[str]) -> dict[str, BaseDistribution]:
     found: dict[str, BaseDistribution] = {}
     for override in map(Override.parse, space):

@@ -17,6 +17,7 @@ from jnlu.reports.groups import Group, choose_baselines, group_runs
 from jnlu.reports.matrices import leaderboard, task_matrices
 from jnlu.reports.mistakes import confusion_table, correction_tables, label_changes, worst_rows
 from jnlu.reports.overlap import overlap_table
+from jnlu.reports.paper import paper_tables
 from jnlu.reports.ranking import rankings
 from jnlu.reports.runs import Found, Run, find_runs
 from jnlu.reports.students import class_tables, students_table
@@ -74,23 +75,12 @@ class Report:
         return pages.get_template("page.html").render(report=self)
 
     def write(self, folder: Path) -> None:
-        tables = [
-            table.without_empty_columns()
-            for table in (
-                self.scores,
-                self.metrics,
-                *self.rankings,
-                self.students,
-                self.leaderboard,
-                *self.matrices,
-                self.overlap,
-            )
-            if table.rows
-        ]
-        left_out = [self.left_out] * bool(self.left_out.rows)
+        for_a_paper = [*paper_tables(self.lines), self.leaderboard, *self.matrices]
+        others = [self.scores, self.metrics, *self.rankings, self.students, self.overlap, self.left_out]
+        paper, rest = ([table.without_empty_columns() for table in own if table.rows] for own in (for_a_paper, others))
         write_text(folder / "report.html", self.page())
-        write_text(folder / "report.md", "\n".join(table.markdown() for table in tables + left_out))
-        write_text(folder / "report.tex", "\n".join(["% Needs \\usepackage{booktabs}", *(t.latex() for t in tables)]))
+        write_text(folder / "report.md", "\n".join(table.markdown() for table in paper + rest))
+        write_text(folder / "report.tex", "\n".join(["% Needs \\usepackage{booktabs}", *(t.latex() for t in paper)]))
         self.scores.write_csv(folder / "report.csv")
         content = {
             "format": FORMAT,

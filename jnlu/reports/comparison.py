@@ -7,7 +7,6 @@ from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
-from jnlu.metrics import oriented
 from jnlu.reports.groups import Group
 from jnlu.reports.statistics import ALPHA, Difference, compare, holm
 from jnlu.reports.tables import Table
@@ -43,7 +42,7 @@ class Line:
             return "can't tell from one seed"
         if self.p_corrected >= ALPHA:
             return "no clear difference"
-        return "better" if oriented(self.group.first.metric, self.difference.value) > 0 else "worse"
+        return "better" if self.group.first.sign * self.difference.value > 0 else "worse"
 
     @property
     def marks(self) -> list[str]:
@@ -116,14 +115,13 @@ def _baseline_rows(lines: list[Line]) -> list[list[Any]]:
 
 
 def metric_table(lines: list[Line]) -> Table:
-    """Every metric's mean over the seeds, for tasks that no one metric tells enough about."""
+    """Every metric's mean over the seeds."""
     rows = [
         (
             [line.group.task, line.split, line.group.label],
             [run.metrics["scores"][run.task][line.split] for run in line.group.runs],
         )
         for line in lines
-        if line.group.first.metrics["baselines"]
     ]
     rows += [([own["task"], own["split"], own["name"]], [own["scores"]]) for _, own in _baselines(lines)]
     names = list(dict.fromkeys(name for _, each in rows for name in each[0]))

@@ -41,6 +41,8 @@ def style() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         # matplotlib only measures the text, so its own font needn't have the characters.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        # Optuna's axes, where all trials have one value.
+        warnings.filterwarnings("ignore", "Attempting to set identical low and high")
         yield
 
 
@@ -147,7 +149,7 @@ def search_figures(folder: Path) -> list[Svg]:
     if not (folder / STUDY_FILE).exists():
         return []
     metric = read_json(folder / SEARCH_FILE)["metric"]
-    study = open_study(folder, metric)
+    study = open_study(folder)
     values = [trial.value for trial in study.get_trials(states=[optuna.trial.TrialState.COMPLETE])]
     kinds: dict[str, Any] = {"history": plots.plot_optimization_history} if values else {}
     if len(set(values)) > 1:

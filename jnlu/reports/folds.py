@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 
 from jnlu.files import digest
-from jnlu.metrics import METRICS
 from jnlu.reports.runs import Found, Predictions, Run
 
 FOLD, FOLDS = "task.held_out.fold", "task.held_out.folds"
@@ -34,9 +33,9 @@ def _pooled(runs: list[Run]) -> Run:
     pooled = Run(first.folder, first.settings, deepcopy(first.metrics), first.history, other_folds=runs[1:])
     dev = pooled.predictions["dev"] = Predictions.of(pooled.rows("dev"))
     each = [run.metrics["scores"][first.task]["dev"] for run in runs]
-    everything = np.ones(len(dev.keys), dtype=bool)
+    everything, stock = np.ones(len(dev.keys), dtype=bool), first.metrics["stock_metrics"]
     scores = {
-        name: dev.score(name, everything) if name in METRICS else fmean(own[name] for own in each) for name in each[0]
+        name: dev.score(name, everything) if name in stock else fmean(own[name] for own in each) for name in each[0]
     }
     pooled.metrics["scores"] = {first.task: {"dev": scores}}
     pooled.metrics["rows"][first.task]["dev"] |= {"rows": len(dev.keys), "scored": len(dev.keys)}

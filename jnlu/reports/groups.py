@@ -55,18 +55,16 @@ class Group:
     def sample(self, split: str) -> Sample:
         if split not in self._samples:
             each = [run.predictions[split] for run in self.runs]
-            self._samples[split] = self._sample(each, [run.score(split) for run in self.runs])
+            self._samples[split] = self._sample(split, each, [run.score(split) for run in self.runs])
         return self._samples[split]
 
     def sample_on(self, split: str, rows: np.ndarray) -> Sample:
         each = [run.predictions[split].select(rows) for run in self.runs]
-        return self._sample(each, [own.score(self.first.metric, np.arange(len(own.keys))) for own in each])
+        return self._sample(split, each, [own.score(self.first.metric, np.arange(len(own.keys))) for own in each])
 
-    def _sample(self, each: list[Predictions], scores: list[float]) -> Sample:
-        metric = self.first.metric
-        pseudo: list[Any] = [
-            pseudo_values(partial(p.score, metric), p.keys) if p.can_score(metric) else None for p in each
-        ]
+    def _sample(self, split: str, each: list[Predictions], scores: list[float]) -> Sample:
+        metric, able = self.first.metric, self.first.can_score_parts(split)
+        pseudo: list[Any] = [pseudo_values(partial(p.score, metric), p.keys) if able else None for p in each]
         return Sample(
             [run.seed for run in self.runs], np.array(scores), None if pseudo[0] is None else np.stack(pseudo)
         )

@@ -28,13 +28,14 @@ def task_matrices(groups: list[Group]) -> list[Table]:
                 # A task's score as the target comes before its score as the partner.
                 if task == group.task or place not in cells["Trained together", rest]:
                     cells["Trained together", rest][place] = score
-    tables = []
+    tables, metrics = [], {t: name for group in groups for t, name in group.first.metrics["main_metric"].items()}
     for (title, rest), scores in cells.items():
         plans = sorted({plan for plan, _ in scores}, key=lambda plan: (plan != ALONE, plan))
         tasks = sorted({task for _, task in scores})
         if plans != [ALONE] and len(scores) > 1:
             rows = [[plan, *(scores.get((plan, task)) for task in tasks)] for plan in plans]
-            tables.append(Table(f"{title} × dev score {rest}".strip(), [title.lower(), *tasks], rows))
+            caption = "; ".join(f"{task}: {metrics[task]}" for task in tasks) + "."
+            tables.append(Table(f"{title} × dev score {rest}".strip(), [title.lower(), *tasks], rows, caption))
     return tables
 
 

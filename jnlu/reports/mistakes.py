@@ -51,16 +51,17 @@ def worst_rows(run: Run, split: str) -> Table:
 
     def badness(row: dict[str, Any]) -> float:
         if "score" in row:
-            return 1 / (1 + row["score"])
+            return -run.sign * row["score"]
         if class_names(row):
             return (row["prediction"] != row["label"]) * row["probabilities"][row["prediction"]]
         if isinstance(row["label"], float):
             return abs(row["prediction"] - row["label"])
-        if row["prediction"] == row["label"] or run.metric not in METRICS:
-            return 0
+        if row["prediction"] == row["label"] or run.metric not in run.metrics["stock_metrics"]:
+            return row["prediction"] != row["label"] != ""
         return 1 - METRICS[run.metric](*(np.fromiter([row[name]], object) for name in ("label", "prediction")))
 
-    wrong = sorted((row for row in run.rows(split) if "edits" not in row and badness(row)), key=badness, reverse=True)
+    wrong = [row for row in run.rows(split) if "edits" not in row and ("score" in row or badness(row))]
+    wrong.sort(key=badness, reverse=True)
     return _examples(f"The worst errors on {split}, seed {run.seed}", wrong, ["label", "prediction"])
 
 
@@ -104,7 +105,7 @@ def _shortened(value: object) -> object:
     if isinstance(value, list):
         # Choices, answers or entities.
         parts = (
-            item if isinstance(item, str) else " ".join(str(item[n]) for n in ("text", "type") if n in item)
+            " ".join(str(item[n]) for n in ("text", "type") if n in item) if isinstance(item, dict) else str(item)
             for item in value
         )
         value = " / ".join(dict.fromkeys(parts))

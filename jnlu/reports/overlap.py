@@ -14,7 +14,7 @@ def overlap_table(lines: list[Line]) -> Table:
     """All groups that were scored on the same rows get the same two parts, so that plans compare within each."""
     alike = defaultdict(list)
     for line in lines:
-        if line.group.first.predictions[line.split].can_score(line.group.first.metric):
+        if line.group.first.can_score_parts(line.split):
             alike[line.group.task, line.split, line.group.rows_identity(line.split)].append(line)
     rows: list[list[Any]] = []
     for (task, split, _), own in alike.items():

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from jnlu.metrics import oriented
 from jnlu.reports.comparison import Line
 from jnlu.reports.groups import Group
 from jnlu.reports.tables import Table
@@ -24,8 +23,9 @@ def _ranking(lines: list[Line]) -> Table:
     first = lines[0].group
     metric, means = first.first.metric, {line.group: float(line.group.sample("dev").scores.mean()) for line in lines}
     rows = []
-    for rank, line in enumerate(sorted(lines, key=lambda line: -oriented(metric, means[line.group])), 1):
+    for line in sorted(lines, key=lambda line: -first.first.sign * means[line.group]):
         group = line.group
+        rank = 1 + sum(first.first.sign * (other - means[group]) > 0 for other in means.values())
         control = next((other for other in means if _is_control(other, group)), None)
         gains = [line.difference and line.difference.value, line.verdict, control and means[group] - means[control]]
         rows.append([rank, group.label, means[group], len(group.runs), round(group.steps), *gains])

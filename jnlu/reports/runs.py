@@ -20,7 +20,8 @@ from jnlu.reports.describe import describe
 
 def class_names(row: dict[str, Any]) -> list[str]:
     """Of a prediction whose classes are the same in every row."""
-    return list(row["probabilities"]) if isinstance(row.get("probabilities"), dict) else []
+    has_one = isinstance(row["prediction"], str) and isinstance(row.get("probabilities"), dict)
+    return list(row["probabilities"]) if has_one else []
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,6 @@ class Predictions:
             np.array([row["in_training_data"] for row in rows]),
             np.array([row["score"] for row in rows]) if "score" in rows[0] else None,
         )
-
-    def can_score(self, metric: str) -> bool:
-        return self.scores is not None or metric in METRICS
 
     def select(self, rows: np.ndarray) -> Predictions:
         own: Any = (self.gold, self.predicted, self.keys, self.in_training_data, self.scores)
@@ -124,6 +122,13 @@ class Run:
     @property
     def metric(self) -> str:
         return self.metrics["main_metric"][self.task]
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.metrics["higher_is_better"] else -1
+
+    def can_score_parts(self, split: str) -> bool:
+        return self.predictions[split].scores is not None or self.metric in self.metrics["stock_metrics"]
 
     def score(self, split: str) -> float:
         return self.metrics["scores"][self.task][split][self.metric]

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,18 @@ LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "→": r"$\rightarrow$",
+    "−": "$-$",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "†": r"$^\dagger$",
+    "Δ": r"$\Delta$",
 }
+# What fits one column of a paper in a small font.
+NARROW_CHARACTERS = 50
+
+
+class Bold(str):
+    pass
 
 
 @dataclass(frozen=True)
@@ -29,33 +41,45 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[Any]]
+    #: What a reader needs besides the title.
+    caption: str = ""
 
     def without_empty_columns(self) -> "Table":
         kept = [n for n in range(len(self.header)) if any(row[n] not in (None, "") for row in self.rows)]
-        return Table(self.title, [self.header[n] for n in kept], [[row[n] for n in kept] for row in self.rows])
+        return replace(self, header=[self.header[n] for n in kept], rows=[[row[n] for n in kept] for row in self.rows])
 
     def transposed(self) -> "Table":
         header, *rows = map(list, zip(self.header, *self.rows, strict=True))
         return Table(self.title, list(map(str, header)), rows)
 
-    def _texts(self) -> list[list[str]]:
-        return [[" ".join(format_value(cell).split()) for cell in row] for row in (self.header, *self.rows)]
+    def _texts(self, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+        def text(cell: Any) -> str:
+            plain = escape(" ".join(format_value(cell).split()))
+            return bold % plain if isinstance(cell, Bold) else plain
+
+        return [list(map(text, row)) for row in (self.header, *self.rows)]
 
     def markdown(self) -> str:
-        header, *rows = ([markdown_text(cell) for cell in row] for row in self._texts())
+        header, *rows = self._texts(markdown_text, "**%s**")
         lines = ["| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)]
-        return "\n".join([f"## {markdown_text(self.title)}", "", *lines, ""])
+        return "\n".join(
+            [f"## {markdown_text(self.title)}", "", *lines, "", *[markdown_text(self.caption), ""] * bool(self.caption)]
+        )
 
     def latex(self) -> str:
         """Needs the booktabs package."""
-        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in self._texts())
+        header, *rows = (" & ".join(row) + r" \\" for row in self._texts(_latex, r"\textbf{%s}"))
         numeric = [any(isinstance(row[n], int | float) for row in self.rows) for n in range(len(self.header))]
         columns = "".join("r" if is_number else "l" for is_number in numeric)
         tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        caption = rf"\caption{{{_latex(self.title)}}}"
-        return "\n".join(
-            [r"\begin{table*}", r"\centering\scriptsize", *tabular, r"\end{tabular}", caption, r"\end{table*}", ""]
+        width = sum(2 + max(map(len, column)) for column in zip(*self._texts(str, "%s"), strict=True))
+        frame, label = (
+            "table" + "*" * (width > NARROW_CHARACTERS),
+            "-".join(re.findall("[a-z0-9]+", self.title.lower())),
         )
+        caption = rf"\caption{{{_latex(f'{self.title}. {self.caption}'.strip())}}}\label{{tab:{label}}}"
+        body = [r"\centering\small", *tabular, r"\end{tabular}", caption]
+        return "\n".join([rf"\begin{{{frame}}}", *body, rf"\end{{{frame}}}", ""])
 
     def write_csv(self, path: Path) -> None:
         text = io.StringIO()

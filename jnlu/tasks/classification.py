@@ -12,7 +12,7 @@ from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError, suggest
 from jnlu.model.head import Head, sequence_head
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import beside, cross_entropy, pooled, probabilities
 from jnlu.text.examples import Examples
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Classification(Kind):
-    metric_names = ("accuracy", "macro_f1", "mcc")
+    metrics = {"accuracy": HIGHER, "macro_f1": HIGHER, "mcc": HIGHER}
     takes = ("class_weights", "long", "columns.text_pair", "augment", "pseudo_labels")
 
     def __init__(self, task: TaskSettings) -> None:

@@ -19,7 +19,7 @@ from jnlu.generation.critic import critic
 from jnlu.generation.overlap import Texts
 from jnlu.generation.settings import DecoderSettings, ObjectiveSettings
 from jnlu.model.head import GENERATOR, Head
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, LOWER, Answer, Kind, Row, Rows
 from jnlu.terminal import track
 from jnlu.text.examples import Examples
 from jnlu.text.sentences import sentences
@@ -41,7 +41,7 @@ SPACE_IN_JAPANESE = re.compile(r"(?<=[^\x00-\x7f]) | (?=[^\x00-\x7f])")
 class Generation(Kind):
     """A row's examples are two sequences: its prompt, and its target with the end token."""
 
-    metric_names = overlap.NAMES
+    metrics = dict.fromkeys(overlap.NAMES, HIGHER) | {"repetition": LOWER}
     takes = ("generation", "decoder", "objective")
 
     def read_label(self, record: Record) -> str:
@@ -219,7 +219,7 @@ class Generation(Kind):
         shares = {
             name: fmean(own[name] for own in answers) for name in ("finished", "has_attribute") if name in answers[0]
         }
-        return {name: overlap.overall(name, texts) for name in self.metric_names} | shares
+        return {name: overlap.overall(name, texts) for name in self.metrics} | shares
 
     def baselines(self, rows: Sequence[Row]) -> dict[str, list[Answer]]:
         return {"copy the input": [{"text": row["text"], "prediction": row["text"]} for row in rows]}

@@ -29,7 +29,10 @@ def infer(task: TaskSettings, records: Iterable[Record]) -> TaskSettings:
     # Each value, and the first row that has it.
     values: dict[str, Record] = {}
     for record in records:
-        value = record.text(column).strip()
+        record.require(column)
+        # Empty cells are told of when the rows are read, all at once.
+        if not (value := (record.get(column) or "").strip()):
+            continue
         name = aliases.get(fold(value), value)
         if len(values) <= MAX_LABELS and unwanted.isdisjoint((fold(value), fold(name))):
             values.setdefault(name, record)
@@ -45,14 +48,14 @@ def infer(task: TaskSettings, records: Iterable[Record]) -> TaskSettings:
         if all(number.is_integer() for number in numbers.values()):
             raise ConfigError(
                 f"'{column}' holds whole numbers from {min(numbers.values()):g} to {max(numbers.values()):g}, "
-                "which may be classes or scores. Add task.kind=classification or task.kind=regression."
+                "which may be classes or scores. Add task.kind=classification to predict one of them, "
+                "or task.kind=regression if a near miss should count, as with stars."
             )
         say(f"{task.name}: '{column}' holds scores, so this is regression.")
         return task.model_copy(update={"kind": "regression"})
     labels = _labels(task, values, numbers)
-    say(
-        f"{task.name}: classification into {len(labels):,} labels: {', '.join(labels[:12])}{', …' * (len(labels) > 12)}"
-    )
+    shown = ", ".join(map(repr, labels[:12])) + ", …" * (len(labels) > 12)
+    say(f"{task.name}: classification into {len(labels):,} labels: {shown}")
     return task.model_copy(update={"kind": "classification", "labels": labels})
 
 

@@ -37,11 +37,13 @@ Row = Mapping[str, Any]
 #: `prediction`, and whatever else the user should see.
 Answer = dict[str, Any]
 T = TypeVar("T")
+#: Which way a metric is better, as a factor that makes it higher.
+HIGHER, LOWER = 1, -1
 
 
 class Kind(ABC):
-    #: The first is the default for `task.metric`.
-    metric_names: ClassVar[tuple[str, ...]]
+    #: `HIGHER` or `LOWER` by name. The first is the default for `task.metric`.
+    metrics: ClassVar[dict[str, int]]
     #: Those of the settings in `OPTIONAL` that it uses. It refuses the others, and so ignores none.
     #: "augment" says that a row's label survives changes to its text, and "pseudo_labels" that it has classes.
     takes: ClassVar[tuple[str, ...]] = ()
@@ -51,9 +53,9 @@ class Kind(ABC):
 
     def __init__(self, task: TaskSettings) -> None:
         self.task = task
-        self.metric = task.metric or self.metric_names[0]
-        if self.metric not in self.metric_names:
-            raise ConfigError(f"{task.name} has no metric '{self.metric}'. {suggest(self.metric, self.metric_names)}")
+        self.metric = task.metric or next(iter(self.metrics))
+        if self.metric not in self.metrics:
+            raise ConfigError(f"{task.name} has no metric '{self.metric}'. {suggest(self.metric, self.metrics)}")
         plain = TaskSettings(name=task.name)
         for name in self.OPTIONAL:
             if name not in self.takes and attrgetter(name)(task) != attrgetter(name)(plain):
@@ -67,7 +69,9 @@ class Kind(ABC):
 
     @classmethod
     def records(cls, path: Path, columns: Columns, label_optional: bool) -> Iterable[Record]:
-        return read_table(path, [*columns.inputs.values(), *[columns.label] * (not label_optional)], columns.names)
+        return read_table(
+            path, [*columns.inputs.values(), *[columns.label] * (not label_optional)], columns.names, columns.sheet
+        )
 
     def inputs(self, path: Path, named: Sequence[str] = ()) -> Iterable[Record]:
         """A file as the task's own, or plain text. It needs no labels, but the columns that the user has `named`."""
@@ -188,7 +192,8 @@ class Kind(ABC):
         return np.ones(len(examples))
 
     @abstractmethod
-    def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]: ...
+    def answers(self, logits: Tensor, examples: Examples, rows: Sequence[Row]) -> list[Answer]:
+        """One for each row, with `prediction` and anything else that JSON can hold. The logits are on the CPU."""
 
     def respond(self, rows: Sequence[Row], ask: Ask) -> list[Answer]:
         """For a kind that asks the model about parts of a row, or more than once."""
@@ -203,8 +208,16 @@ class Kind(ABC):
         return answer
 
     def scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> dict[str, float]:
+        """Each of `metrics`. This takes the functions of those names from `jnlu.metrics`."""
         gold, predicted = self.as_array(labels), self.as_array([answer["prediction"] for answer in answers])
-        return {name: METRICS[name](gold, predicted) for name in self.metric_names}
+        return {name: METRICS[name](gold, predicted) for name in self.metrics}
+
+    def sign(self, metric: str) -> int:
+        return LOWER if metric == "loss" else self.metrics[metric]
+
+    def stock_metrics(self) -> list[str]:
+        """Those that a report may work out on any part of the rows, with the functions of `jnlu.metrics`."""
+        return list(self.metrics) if type(self).scores is Kind.scores else []
 
     def row_scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> list[float] | None:
         """Where its main metric is the mean of these, and isn't one that reports can work out by themselves."""

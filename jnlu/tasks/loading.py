@@ -12,12 +12,12 @@ import numpy as np
 
 from jnlu.data.class_folders import read_class_folders
 from jnlu.data.livedoor import read_livedoor
-from jnlu.data.records import Record, fold, requiring
+from jnlu.data.records import EmptyCells, Record, fold, requiring
 from jnlu.data.settings import SCORED_SPLITS, SPLITS, HeldOut, TaskSettings
 from jnlu.data.sources import DataFile, locate
 from jnlu.data.splits import assign_splits
 from jnlu.data.tables import read_parallel
-from jnlu.errors import ConfigError, DataError
+from jnlu.errors import ConfigError, DataError, EmptyCell, MissingColumn
 from jnlu.tasks.infer import infer, is_open
 from jnlu.tasks.kind import Kind
 from jnlu.tasks.registry import make_kind
@@ -39,7 +39,11 @@ def load_task(settings: TaskSettings, splits: Sequence[str] = SPLITS) -> Task:
         files["labels"] = locate(settings, "labels")
     loaded, as_read = {}, settings.model_dump_json(exclude={"limit", "first", "labels_per_class", "unlabelled_limit"})
     for split, part in parts.items():
-        rows = _read(as_read, part, files[part], files.get("labels")).get(split)
+        try:
+            rows = _read(as_read, part, files[part], files.get("labels")).get(split)
+        except MissingColumn as error:
+            advice = f" These are the columns of task={settings.name}; for data of your own, add task=custom."
+            raise MissingColumn(f"{error}{advice * bool(settings.source.files)}") from None
         if rows and split != "test":
             rows = rows.select(np.arange(int(len(rows) * settings.first + 1e-9)), "first")
         if rows:
@@ -126,18 +130,26 @@ def _cut(kind: Kind, whole: Split, held_out: HeldOut) -> dict[str, Split]:
 
 def _split(kind: Kind, name: str, records: Iterable[Record], **skipped: int) -> Split:
     rows: list[dict[str, Any]] = []
-    counts, unlabelled = Counter(skipped), None
+    counts, unlabelled, empty = Counter(skipped), None, EmptyCells()
     for number, record in enumerate(track(records, f"Reading the {name} rows of {kind.task.name}")):
         if kind.skips(record):
             counts["label"] += 1
             continue
-        for row in kind.rows(record, number, label_optional=name in ("test", "unlabelled")):
+        try:
+            own = list(kind.rows(record, number, label_optional=name in ("test", "unlabelled")))
+        except EmptyCell as error:
+            empty.add(error)
+            continue
+        for row in own:
             rows.append(row)
             if name == "train" and (column := kind.task.columns.difficulty):
                 row["difficulty"] = record.number(column)
             if row["label"] is None:
                 unlabelled = unlabelled or record
     task = kind.task
+    if not task.skip_empty:
+        empty.refuse(f"tasks.{task.name}.skip_empty")
+    counts["empty"] += empty.count
     if name == "test" and unlabelled and any(row["label"] is not None for row in rows):
         raise unlabelled.error(f"'{task.columns.label}' is missing, though other rows have it")
     known = {*task.labels, *task.aliases.values()}

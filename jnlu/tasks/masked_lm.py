@@ -14,7 +14,7 @@ from jnlu.data.settings import Columns
 from jnlu.data.tables import read_plain
 from jnlu.errors import SetupError
 from jnlu.model.head import Head
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import cross_entropy, grouped
 from jnlu.text.examples import Examples
 from jnlu.text.tokenizer import Cut, Tokenizer
@@ -27,7 +27,7 @@ MASKED_SHARE = 0.15
 
 
 class MaskedLM(Kind):
-    metric_names = ("masked_accuracy",)
+    metrics = {"masked_accuracy": HIGHER}
 
     @classmethod
     def records(cls, path: Path, columns: Columns, label_optional: bool) -> Iterable[Record]:

@@ -12,7 +12,7 @@ from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError
 from jnlu.model.head import Head
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import cross_entropy, probabilities
 from jnlu.text.examples import Examples
 from jnlu.text.tokenizer import Cut, Tokenizer
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class MultipleChoice(Kind):
-    metric_names = ("accuracy",)
+    metrics = {"accuracy": HIGHER}
     takes = ("columns.choices",)
 
     def __init__(self, task: TaskSettings) -> None:

@@ -1,10 +1,11 @@
 """From `task.kind` to the kind."""
 
+from inspect import signature
 from pkgutil import resolve_name
 
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError, suggest
-from jnlu.tasks.kind import Kind
+from jnlu.tasks.kind import HIGHER, LOWER, Kind
 
 KINDS = {
     "classification": "jnlu.tasks.classification.Classification",
@@ -27,7 +28,16 @@ def make_kind(task: TaskSettings) -> Kind:
     try:
         kind = resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
-        raise ConfigError(f"Can't import kind._target_='{target}' for {task.name}: {error}") from error
+        advice = "Install its package, or put its folder on PYTHONPATH"
+        raise ConfigError(f"Can't import kind._target_='{target}' for {task.name}: {error}. {advice}") from error
     if not (isinstance(kind, type) and issubclass(kind, Kind)):
         raise ConfigError(f"kind._target_='{target}' of {task.name} isn't a subclass of jnlu.tasks.kind.Kind")
+    if lacking := [*sorted(kind.__abstractmethods__), *["metrics"] * (not hasattr(kind, "metrics"))]:
+        raise ConfigError(f"{target} must define {', '.join(lacking)}")
+    if not (isinstance(kind.metrics, dict) and set(kind.metrics.values()) <= {HIGHER, LOWER}):
+        raise ConfigError(f"{target}.metrics should map each name to jnlu.tasks.kind.HIGHER or LOWER")
+    try:
+        signature(kind).bind(task, **arguments)
+    except TypeError as error:
+        raise ConfigError(f"tasks.{task.name}.kind: {target} {error}") from None
     return kind(task, **arguments)

@@ -13,7 +13,7 @@ import numpy as np
 
 from jnlu.data.records import Record
 from jnlu.model.head import Head, sequence_head
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, LOWER, Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import beside, pooled
 from jnlu.text.examples import Examples
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Regression(Kind):
-    metric_names = ("pearson_spearman", "pearson", "spearman", "mse")
+    metrics = {"pearson_spearman": HIGHER, "pearson": HIGHER, "spearman": HIGHER, "mse": LOWER}
     takes = ("long", "columns.text_pair")
 
     def read_label(self, record: Record) -> float:

@@ -15,7 +15,7 @@ from jnlu.data.settings import Columns, TaskSettings
 from jnlu.data.tables import parse_json
 from jnlu.errors import ConfigError, DataError
 from jnlu.model.head import Head, label_config
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import cross_entropy, grouped
 from jnlu.text.examples import Examples
 from jnlu.text.tokenizer import Cut, Tokenizer
@@ -29,7 +29,7 @@ MAX_ANSWER_TOKENS = 64
 
 
 class SpanExtraction(Kind):
-    metric_names = ("f1", "exact_match")
+    metrics = {"f1": HIGHER, "exact_match": HIGHER}
     takes = ("columns.text_pair",)
 
     def __init__(self, task: TaskSettings) -> None:

@@ -14,7 +14,7 @@ from jnlu.data.records import Record, fold
 from jnlu.data.settings import TaskSettings
 from jnlu.errors import ConfigError, suggest
 from jnlu.model.head import Head, label_config
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, Answer, Kind, Row, Rows
 from jnlu.tasks.tensors import cross_entropy, grouped
 from jnlu.text.examples import Examples
 from jnlu.text.tokenizer import Cut, Tokenizer
@@ -27,7 +27,7 @@ OVERLAP = 1 / 4
 
 
 class Tagging(Kind):
-    metric_names = ("entity_f1", "entity_precision", "entity_recall")
+    metrics = {"entity_f1": HIGHER, "entity_precision": HIGHER, "entity_recall": HIGHER}
 
     def __init__(self, task: TaskSettings) -> None:
         super().__init__(task)

@@ -7,6 +7,7 @@ import numpy as np
 from jnlu.errors import ConfigError, DataError
 from jnlu.generation.critic import critic
 from jnlu.generation.settings import GREEDY, LIKELIHOOD, RowMetric
+from jnlu.model.head import Head
 from jnlu.tasks.task import Task
 from jnlu.training.augment import make_eda
 from jnlu.training.settings import RunSettings
@@ -14,6 +15,8 @@ from jnlu.training.stage import Stage
 
 
 def check_stages(settings: RunSettings, stages: list[Stage], tasks: dict[str, Task]) -> None:
+    for name in (name for name, task in tasks.items() if not isinstance(task.kind.head(), Head)):
+        raise ConfigError(f"The `head` of {name}'s kind must return a jnlu.model.head.Head")
     _check_order(stages, tasks)
     _check_generation(settings, stages, tasks)
     if any(stage.augment for stage in stages):

@@ -16,6 +16,7 @@ from jnlu.model.network import Network
 from jnlu.model.pretrained import Pretrained
 from jnlu.ranks import Ranks
 from jnlu.tasks.kind import Kind
+from jnlu.tasks.rehearsal import rehearse
 from jnlu.text.examples import Examples
 from jnlu.training.plan import Plan
 from jnlu.training.stage import Stage
@@ -59,6 +60,8 @@ class Session:
         check_model(plan, pretrained)
         for task in plan.tasks.values():
             task.kind.fit_tokens(task.splits["train"].rows, pretrained.tokenizer)
+            if isinstance(task.settings.kind, dict):
+                rehearse(task, Network(pretrained, hardware))
         examples = {
             name: {split: task.kind.encode(rows.rows, pretrained.tokenizer) for split, rows in task.splits.items()}
             for name, task in plan.tasks.items()

@@ -35,6 +35,7 @@ def summarise(
                 rows[name][split]["scored"] = int(plan.scored(name, split, plan.stages[-1]).sum())
         if task.unlabelled is not None:
             rows[name]["unlabelled"] = {"rows": len(task.unlabelled), "skipped": task.unlabelled.skipped}
+    kind = plan.tasks[plan.target].kind
     calibrated = any(taught.scales for taught in session.taught.values())
     metrics = {
         "format": FORMAT,
@@ -42,6 +43,8 @@ def summarise(
         "plan": settings.plan_name,
         "seed": settings.seed,
         "main_metric": {name: task.kind.metric for name, task in plan.tasks.items()},
+        "higher_is_better": kind.sign(kind.metric) > 0,
+        "stock_metrics": kind.stock_metrics(),
         "scores": scores,
         "dev_chose": ["epoch"] * settings.trainer.dev_chooses
         + list(tuned[plan.target]) * ("dev" in scores[plan.target])
@@ -111,6 +114,8 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
             yield f"{odd:,} rows of {task} have a label that this model can't give exactly. They still count."
         if left := splits["train"].get("filtered"):
             yield f"The filter of {task}'s method left {left:,} of its {splits['train']['rows']:,} training rows out."
+        if empty := sum(rows["skipped"].get("empty", 0) for rows in splits.values()):
+            yield f"{empty:,} rows of {task} have an empty cell, and were left out."
         if any("max_scored_rows" in rows["skipped"] for rows in splits.values()):
             yield f"trainer.max_scored_rows left out part of {task}'s dev or test rows."
 

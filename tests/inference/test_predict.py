@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 
+import openpyxl
 import pandas
 import pytest
 
@@ -54,7 +55,7 @@ def test_a_csv_for_excel(run, lab):
     with (lab.folder / "結果.csv").open(encoding="utf-8-sig", newline="") as file:
         (row,) = csv.DictReader(file)
     (answer,) = jnlu.load(run.folder).predict([("=1+1", "犬,\n猫")])
-    assert (row["text"], row["text_pair"], row["prediction"]) == ("'=1+1", "犬,\n猫", answer["prediction"])
+    assert (row["前提"], row["仮説"], row["prediction"]) == ("'=1+1", "犬,\n猫", answer["prediction"])
     assert float(row["p(neutral)"]) == answer["probabilities"]["neutral"]
 
 
@@ -100,3 +101,31 @@ def test_plain_text_is_never_taken_for_something_else(lab, capsys):
     (lab.folder / "in.txt").write_text("本文\t番号\n犬\t1", encoding="utf-8")
     for words in ([], ["columns.text=本分"], ["columns.text=本文", "columns.id=num"]):
         assert main([f"model={model}", "input=in.txt", *words]) == 1
+
+
+def test_a_workbook_with_the_training_sheet_and_a_new_one(lab, capsys):
+    book = openpyxl.Workbook()
+    old, new = book.create_sheet("レビュー"), book.create_sheet("新着")
+    for row in [("text", "label"), ("犬", None), (None, "a"), *(("犬" * n, "ab"[n % 2]) for n in range(1, 31))]:
+        old.append(row)
+    for row in [("No.", "Text", "ＳＫＵ"), (7, "猫", "x"), (8, None, "y"), (9, "鳥", "z")]:
+        new.append(row)
+    book.save("a.xlsx")
+    with pytest.raises(DataError, match=r"row 2: 'label' is empty, and 1 more rows .*skip_empty=true"):
+        lab.train("task=custom", "task.files.train=a.xlsx")
+    result = lab.train("task=custom", "task.files.train=a.xlsx", "task.skip_empty=true", "task.columns.sheet=レビュー")
+    assert result.metrics["rows"]["custom"]["train"]["skipped"] == {"empty": 2}
+    words = [f"model={result.folder}", "input=a.xlsx", "output=out.csv"]
+    for more, message in {
+        "": "several sheets: レビュー, 新着",
+        "columns.sheet=新規": "no sheet '新規'",
+        "columns.sheet=新着": "row 3: 'text' is empty",
+    }.items():
+        assert main([*words, *more.split()]) == 1
+        assert message in capsys.readouterr().err
+    assert main([*words, "columns.sheet=新着", "skip_empty=true"]) == 0
+    assert "1 more have an empty cell" in capsys.readouterr().err
+    with (lab.folder / "out.csv").open(encoding="utf-8-sig") as file:
+        header, *rows = csv.reader(file)
+    assert header[:4] == ["No.", "Text", "ＳＫＵ", "prediction"]
+    assert [row[:3] for row in rows] == [["7", "猫", "x"], ["9", "鳥", "z"]]

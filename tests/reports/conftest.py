@@ -21,6 +21,7 @@ def forge(lab):
         if first:
             config["curriculum"]["stages"].insert(0, config["curriculum"]["stages"][0] | {"tasks": [first]})
             metrics["stages"].insert(0, copy.deepcopy(metrics["stages"][0]) | {"tasks": [first]})
+            metrics["plan"] = f"{first} → jnli"
         metrics["overlap_kept"] = config["data"]["overlap"] == "keep"
         metrics["scores"]["jnli"]["dev"]["accuracy"] = sum(right) / len(right)
         rows = [

@@ -134,7 +134,7 @@ def test_text_stays_text(lab, forge):
     assert all(link.startswith("data:") for link in page.links)
     with (lab.folder / "out/report.csv").open(encoding="utf-8-sig") as file:
         assert [row["group"] for row in csv.DictReader(file)] == ["none", f"'{hostile}_first"]
-    latex = r"=1+1\textless{}script\textgreater{}\$x\_\{\$日本語\&\%\textbackslash{}\_first"
+    latex = r"=1+1\textless{}script\textgreater{}\$x\_\{\$日本語\&\%\textbackslash{} $\rightarrow$ jnli"
     assert latex in (lab.folder / "out/report.tex").read_text(encoding="utf-8")
     assert r"=1+1\<script\>" in (lab.folder / "out/report.md").read_text(encoding="utf-8")
     heat_map = ElementTree.parse(next((lab.folder / "out/figures").glob("01-First-stage*.svg")))
@@ -195,3 +195,15 @@ def test_a_search_has_its_figures(lab):
 def test_no_runs_is_an_error(tmp_path, capsys):
     assert main([str(tmp_path), "--out", "out"]) == 1
     assert "no runs" in capsys.readouterr().err
+
+
+def test_the_table_for_a_paper(lab, forge):
+    for seed, rights in enumerate((300, 330, 360)):
+        forge("plain", seed, [n < rights for n in range(600)])
+        forge("good", seed, [n < rights + 180 for n in range(600)], first="jsts")
+    lines, _ = report(lab)
+    low, high = (lines["jsts_first"]["difference"][end] for end in ("low", "high"))
+    latex = (lab.folder / "out/report.tex").read_text(encoding="utf-8")
+    assert r"jnli & 0.550 $\pm$ 0.050 &  \\" in latex
+    assert rf"jnli & \textbf{{0.850 $\pm$ 0.050}} & +0.300$^\dagger$ (+{low:.3f}, +{high:.3f}) \\" in latex
+    assert r"Mean $\pm$ sd over 3 seeds" in latex

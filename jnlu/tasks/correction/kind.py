@@ -21,7 +21,7 @@ from jnlu.tasks.correction import scores
 from jnlu.tasks.correction.by_reading import ByReading, Commonest
 from jnlu.tasks.correction.every_token import EveryToken
 from jnlu.tasks.correction.method import Method
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, LOWER, Answer, Kind, Row, Rows
 from jnlu.terminal import track
 from jnlu.text.edits import Edit, apply_edits, edits_between
 from jnlu.text.examples import Examples
@@ -39,7 +39,7 @@ LOWEST_THRESHOLD = 0.5
 
 
 class Correction(Kind):
-    metric_names = scores.NAMES
+    metrics = dict.fromkeys(scores.NAMES, HIGHER) | {"false_alarms": LOWER, "cer": LOWER}
     takes = ("correction", "edits")
     tunes = "threshold"
 
@@ -191,6 +191,9 @@ class Correction(Kind):
     def scores(self, answers: Sequence[Answer], labels: Sequence[Any]) -> dict[str, float]:
         texts, said = [_original(answer) for answer in answers], [answer["prediction"] for answer in answers]
         return scores.score(texts, labels, said, self.method().passes_filter(texts, list(labels)))
+
+    def stock_metrics(self) -> list[str]:
+        return ["sentence_accuracy"]
 
 
 def plain_lines(path: Path, column: str) -> Iterator[Record]:

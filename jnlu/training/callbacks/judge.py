@@ -7,7 +7,6 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import Tensor
 
-from jnlu.metrics import oriented
 from jnlu.training.callbacks.history import History
 from jnlu.training.evaluation import Evaluation
 from jnlu.training.session import Session
@@ -50,7 +49,7 @@ class Judge(pl.Callback):
         """Higher is better."""
         tasks = self.session.plan.tasks
         metrics = {task: "loss" if self.settings.monitor == "loss" else tasks[task].kind.metric for task in scores}
-        merits = [oriented(metrics[task], scores[task][metrics[task]]) for task in self.stage.judges if task in scores]
+        merits = [tasks[t].kind.sign(metrics[t]) * scores[t][metrics[t]] for t in self.stage.judges if t in scores]
         return fmean(merits) if merits else None
 
     def restore_kept(self) -> None:
