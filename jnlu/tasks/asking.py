@@ -11,7 +11,7 @@ import numpy as np
 
 from jnlu.generation.settings import GREEDY, DecoderSettings
 from jnlu.ranks import ALONE, Ranks
-from jnlu.tasks.kind import Answer, Kind, Row, Rows
+from jnlu.tasks.kind import SCORING, Answer, Kind, Row, Rows
 from jnlu.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Ask:
         if not rows:
             return []
         kind, columns = self.kind, {name: [row[name] for row in rows] for name in rows[0]}
-        examples = kind.draw(kind.tokenize(columns, self.tokenizer), seed=0)
+        examples = kind.draw(kind.tokenize(columns, self.tokenizer), SCORING)
         answers = kind.infer(
             self.network, examples, lambda x, batch, own: kind.answers(x, batch, [rows[n] for n in own]), self.ranks
         )

@@ -39,6 +39,8 @@ Answer = dict[str, Any]
 T = TypeVar("T")
 #: Which way a metric is better, as a factor that makes it higher.
 HIGHER, LOWER = 1, -1
+#: The seed that `draw` gets outside training, so that every run is scored on the same draw.
+SCORING = 0
 
 
 class Kind(ABC):

@@ -9,6 +9,7 @@ from jnlu.generation.settings import LIKELIHOOD
 from jnlu.metrics import METRICS
 from jnlu.model.network import Network
 from jnlu.tasks.asking import Ask
+from jnlu.tasks.kind import SCORING
 from jnlu.tasks.task import Task
 from jnlu.text.examples import Examples
 
@@ -26,7 +27,7 @@ def rehearse(task: Task, network: Network) -> None:
 
     examples = kind.encode(few.rows, tokenizer)
     require(isinstance(examples, Examples), "add_targets", "Examples, as from examples.adding(...)", type(examples))
-    examples = kind.draw(examples, seed=0)
+    examples = kind.draw(examples, SCORING)
     network.add_head(kind.task.name, kind.head(), seed=0)
     with network.inference():
         logits = kind.run(network, examples, LIKELIHOOD).cpu()

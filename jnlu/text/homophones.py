@@ -19,6 +19,8 @@ TO_KATAKANA = {code: code + 0x60 for code in range(ord("ぁ"), ord("ゖ") + 1)}
 UNCORRECTABLE = ("固有名詞", "数詞")
 # What a word of the user's list counts for, against one occurrence in the text.
 LISTED_COUNT = 10
+# An input method converts a lone kanji together with the word that it is attached to, and so seldom wrongly.
+LONE_KANJI = 0.25
 
 
 class Entry(NamedTuple):
@@ -79,7 +81,8 @@ class Mistakes:
             # Another spelling of the same word is no mistake.
             if own and (others := [e for e in alike if e.lemma != own.lemma and e.surface != own.surface]):
                 odds = [self.counts[entry] ** 0.5 for entry in others]
-                yield place, sum(odds) / (sum(odds) + self.counts[own] ** 0.5), [e.surface for e in others], odds
+                prone = sum(odds) / (sum(odds) + self.counts[own] ** 0.5) * (LONE_KANJI if len(own.surface) == 1 else 1)
+                yield place, prone, [e.surface for e in others], odds
 
     def make(self, text: str, rate: float, rng: random.Random) -> str:
         """One mistake where any is possible, and others at this rate among the words that have homophones."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from jnlu.files import derive_seed, digest
 from jnlu.model.network import Network
-from jnlu.tasks.kind import Rows
+from jnlu.tasks.kind import SCORING, Rows
 from jnlu.terminal import say
 from jnlu.text.words import words
 from jnlu.training.fit import StageFit
@@ -55,7 +55,7 @@ def cross_review(session: Session, stage: Stage, own: TrainingSet, keys: np.ndar
         inside, outside = np.flatnonzero(shard_of == shard), np.flatnonzero(shard_of != shard)
         reviewer = _reviewer(session, stage, task, inside, derive_seed(stage.seed, task, shard))
         training_sets = {task: TrainingSet(own.kind, examples.take(inside))}
-        scored = TrainingSet(own.kind, own.kind.draw(examples.take(outside), seed=0))
+        scored = TrainingSet(own.kind, own.kind.draw(examples.take(outside), SCORING))
         key = digest(
             stage_key(reviewer, reviewer.plan.stages[0], training_sets, None), *scored.examples.arrays().values()
         )

@@ -11,7 +11,7 @@ from torch import Tensor
 from jnlu.errors import TrainingError
 from jnlu.generation.settings import GREEDY, DecoderSettings
 from jnlu.tasks.asking import Ask
-from jnlu.tasks.kind import Row
+from jnlu.tasks.kind import SCORING, Row
 from jnlu.text.examples import Examples
 from jnlu.training.session import Session
 from jnlu.training.stage import Stage
@@ -83,8 +83,7 @@ class Evaluation:
             each = zip(answers, kind.losses(logits, batch).tolist(), kind.loss_weights(batch).tolist(), strict=True)
             return [Outcome(answer, finite, loss, weight) for answer, loss, weight in each]
 
-        # Every run is scored on the same draw.
-        examples = kind.draw(self.session.examples[task][split], seed=0)
+        examples = kind.draw(self.session.examples[task][split], SCORING)
         return kind.infer(self.session.network, examples, read_out, self.session.ranks)
 
     def dev_scores(self) -> dict[str, dict[str, float]]:

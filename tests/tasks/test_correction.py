@@ -132,7 +132,8 @@ def test_the_edits_give_the_prediction_for_any_text(corrector):
     @settings(max_examples=60)
     @given(
         st.lists(
-            st.text() | st.sampled_from(["川の箸を渡る", "甘い夏期を", "機会", "。", "\n", " ", "㍿", "[MASK]"])
+            st.text()
+            | st.sampled_from(["犬と猫が川の箸を渡る。", "甘い夏期を", "機会", "。", "\n", " ", "㍿", "[MASK]"])
         ).map("".join)
     )
     def check(text):

@@ -1,45 +1,60 @@
-"""jnlu's method: find the wrong words, choose among the words that are read alike, and read the result again.
+"""jnlu's method: find the doubtful words, then mask each, and let the context choose among the words read alike.
 
-One pass gives each token a score for being wrong, and each homophone a score from the logits of its tokens, however
-many it has. A second pass over each proposed sentence tells whether the place looks right now.
+The first pass gives each token a score for being wrong, and each homophone a score from the logits of its tokens,
+however many it has. That must all be learned from mistakes. The second pass draws on what pre-training taught.
 """
 
 from __future__ import annotations
 
+import random
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import log_softmax
 
 from jnlu.errors import SetupError
 from jnlu.tasks.asking import Ask
+from jnlu.tasks.correction.lexicon import Lexicon, Site, tokens_in
 from jnlu.tasks.correction.method import ALTERNATIVES, Method, Suggestion, suggestion
 from jnlu.tasks.kind import Answer, Rows
 from jnlu.tasks.tensors import beside, cross_entropy, grouped
+from jnlu.terminal import track
 from jnlu.text.edits import Edit, apply_edits, edits_between
 from jnlu.text.examples import Examples
-from jnlu.text.homophones import KANJI
 from jnlu.text.words import placed
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# A wrong conversion often isn't a word, and MeCab cuts it into several.
-LONGEST_SITE = 3
-# A token with a lower score counts as right.
-SURELY_RIGHT = -5
-# Second passes for one sentence.
-MOST_PROPOSALS = 12
+# In training, the chance that a right word is masked, if it has one character and if it has more.
+MASKED_SHARES = (0.15, 0.4)
+# A site with lower log-odds after the first pass counts as right.
+SURELY_RIGHT = -6
+# Second passes for one sentence, and the characters that each reads on either side.
+MOST_DOUBTS, CONTEXT = 3, 20
+# What the first and the second pass's log-odds count for. Both tell partly the same.
+FIRST, SECOND = 0.5, 0.5
 
 
-class Site(NamedTuple):
-    start: int
-    end: int
-    #: What may stand there in its place, the commonest first.
+class Choice(NamedTuple):
+    """A place to learn from."""
+
+    tokens: list[int]
     words: list[str]
+    right: int
+    is_masked: bool
+
+
+class Doubt(NamedTuple):
+    site: Site
+    #: The log-odds that it is wrong, and the log-probability of each of its words if it is.
+    wrongness: float
+    shares: np.ndarray
 
 
 class Proposal(NamedTuple):
@@ -50,136 +65,135 @@ class Proposal(NamedTuple):
 
 class ByReading(Method):
     wrong_weight = 3
-    false_alarms: ClassVar[float | None] = 0.01
+    false_alarms: ClassVar[float | None] = 0.015
 
     @cached_property
-    def _ids(self) -> dict[str, np.ndarray]:
-        """The tokens of each word that the model can spell."""
-        stock, lists = self.tokenizer.stock, (*self.state["homophones"].values(), *self.state["seen"].values())
-        words = sorted({word for own in lists for word in own})
-        found = self.tokenizer.bare_ids(words)
-        return {w: np.array(ids) for w, ids in zip(words, found, strict=True) if ids and stock.unk_token_id not in ids}
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.state, self.tokenizer)
 
-    @cached_property
-    def _columns(self) -> dict[str, np.ndarray]:
-        ends = np.cumsum([len(ids) for ids in self._ids.values()])
-        columns = self.columns(np.concatenate([np.empty(0, int), *self._ids.values()]))
-        return dict(zip(self._ids, np.split(columns, ends), strict=False))
-
-    @cached_property
-    def _signs(self) -> list[int]:
-        """The stock head has no output for "wrong". The gap between two tokens that are never an answer serves."""
-        stock = self.tokenizer.stock
-        if stock.mask_token_id is None or stock.pad_token_id is None:
-            raise SetupError(f"{self.task.name} is correction, but this model's tokeniser has no mask token")
-        return [stock.mask_token_id, stock.pad_token_id]
-
-    @cached_property
-    def _sign_columns(self) -> list[int]:
-        return self.columns(np.array(self._signs)).tolist()
-
-    @cached_property
-    def _readings(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for reading, surfaces in self.state["homophones"].items():
-            for surface in surfaces:
-                found[surface].append(reading)
-        return dict(found)
+    @property
+    def _sign(self) -> int:
+        """The stock head has no output for "wrong". That of the padding, which is never an answer, serves."""
+        return self.lexicon.column_of[self.tokenizer.stock.pad_token_id]
 
     def vocabulary(self, rows: Rows) -> list[int]:
-        return np.unique(np.concatenate([self._signs, *self._ids.values()])).tolist()
+        special = {self.tokenizer.stock.mask_token_id, self.tokenizer.stock.pad_token_id}
+        if None in special:
+            raise SetupError(f"{self.task.name} is correction, but this model's tokeniser has no mask token")
+        return sorted({*special, *chain.from_iterable(self.lexicon.ids.values())})
 
-    def sites(self, text: str) -> Iterator[Site]:
-        words = placed(text)
-        for first, (start, _) in enumerate(words):
-            for last in range(first, min(first + LONGEST_SITE, len(words))):
-                own = [word for _, word in words[first : last + 1]]
-                old = text[start : words[last][0] + len(own[-1].surface)]
-                # MeCab reads a wrong word by a context that doesn't fit it, so its other readings count too.
-                readings = ["".join(word.reading or "?" for word in own), *self._readings.get(old, ())]
-                alike = [w for r in readings for w in self.state["homophones"].get(r, ()) if KANJI.search(old)]
-                known = dict.fromkeys([*self.state["seen"].get(old, ()), *alike])
-                others = [word for word in known if word != old and word in self._ids]
-                if others and old == "".join(word.surface for word in own):
-                    yield Site(start, start + len(old), others)
-
-    def _terms(self, tokens: np.ndarray, words: list[str]) -> tuple[np.ndarray, ...]:
-        """A word's score is a weighted sum of logits. For each term: its word, token, column and weight."""
-        terms = []
-        for number, columns in enumerate(map(self._columns.__getitem__, words)):
-            # The shorter of the old and the new word is stretched over the longer.
-            count = max(len(tokens), len(columns))
-            for n in range(count):
-                place, column = tokens[n * len(tokens) // count], columns[n * len(columns) // count]
-                terms.append((number, place, column, len(tokens) / count))
-        return tuple(map(np.array, zip(*terms, strict=True)))
+    # Training.
 
     def add_targets(self, examples: Examples, texts: list[str], corrected: list[str]) -> Examples:
-        wrong, choices = np.zeros(len(examples.tokens.ids), dtype=bool), np.empty(len(examples), dtype=object)
-        beyond = np.zeros(len(examples), dtype=bool)
+        wrong, hidden = np.zeros((2, len(examples.tokens.ids)), dtype=bool)
+        choices, beyond = np.empty(len(examples), dtype=object), np.zeros(len(examples), dtype=bool)
         each = zip(
-            texts, corrected, examples.each_row(wrong), examples.each_row(examples.by_token["offsets"]), strict=True
+            texts, corrected, *map(examples.each_row, (wrong, hidden, examples.by_token["offsets"])), strict=True
         )
-        for row, (text, right, marks, offsets) in enumerate(each):
-            edits, choices[row] = edits_between(text, right), []
-            sites = {site[:2]: site.words for site in self.sites(text)} if edits else {}
+        for row, (text, right, marks, masks, offsets) in enumerate(track(list(each), "Finding the homophones")):
+            sites, edits = {site[:2]: site.words for site in self.lexicon.sites(text)}, edits_between(text, right)
+            choices[row] = []
             for start, end, new in edits:
-                tokens, words = _tokens_in(offsets, start, end), sites.get((start, end), [])
+                tokens, words = tokens_in(offsets, start, end), sites.get((start, end), [])
                 marks[tokens] = True
                 if new in words and len(tokens):
-                    choices[row].append((tokens.tolist(), words, words.index(new)))
-                else:
-                    beyond[row] = True
-        return examples.adding({"choices": choices, "unalignable": beyond}, {"wrong": wrong})
+                    choices[row].append(Choice(tokens.tolist(), words, words.index(new), False))
+            beyond[row] = len(choices[row]) < len(edits)
+            for choice in self._to_mask(text, sites, edits, offsets) if self.task.correction.verify else ():
+                masks[choice.tokens] = True
+                choices[row].append(choice)
+        return examples.adding({"choices": choices, "unalignable": beyond}, {"wrong": wrong, "hidden": hidden})
+
+    def _to_mask(
+        self, text: str, sites: dict[tuple[int, int], list[str]], edits: list[Edit], offsets: np.ndarray
+    ) -> Iterator[Choice]:
+        """Words that touch no mistake and no other mask. The choice depends on the text alone."""
+        rng, taken = random.Random(text), [edit[:2] for edit in edits]
+        meant = {edit[:2]: edit.new for edit in edits}
+        for (start, end), others in sites.items():
+            words, tokens = [text[start:end], *others], tokens_in(offsets, start, end)
+            if (new := meant.get((start, end))) is not None:
+                # Some mistakes too, or the number of masks would always be that of the right word's tokens.
+                wanted = new in others and len(self.lexicon.columns(new)) != len(tokens) and rng.random() < 0.5
+            else:
+                wanted = rng.random() < MASKED_SHARES[end - start > 1] and all(a > end or b < start for a, b in taken)
+            if wanted and len(tokens) and self.lexicon.columns(words[0]):
+                taken.append((start, end))
+                yield Choice(tokens.tolist(), words, words.index(new or words[0]), True)
+
+    def for_training(self, examples: Examples) -> Examples:
+        return self._masked(examples, examples.by_token["hidden"])
+
+    def _masked(self, examples: Examples, hidden: np.ndarray) -> Examples:
+        ids = np.where(hidden, self.tokenizer.stock.mask_token_id, examples.tokens.ids)
+        return replace(examples, tokens=replace(examples.tokens, ids=ids))
 
     def losses(self, logits: Tensor, examples: Examples) -> Tensor:
-        from torch.nn import functional
+        from torch.nn.functional import binary_cross_entropy_with_logits
 
-        wrong, is_text = examples.by_token["wrong"], examples.by_token["offsets"][:, 0] >= 0
-        signs = logits[:, self._sign_columns]
-        weights = beside(logits, is_text * np.where(wrong, self.weight, 1.0))
-        found = functional.binary_cross_entropy_with_logits(
-            signs[:, 0] - signs[:, 1], beside(logits, wrong.astype(float)), weights, reduction="none"
-        )
-        losses = grouped(found, examples.sizes).sum(1)
-        choices: list[Any] = [(row, *choice) for row, own in enumerate(examples.by_row["choices"]) for choice in own]
-        if not choices:
+        wrong, masked = examples.by_token["wrong"], examples.tokens.ids == self.tokenizer.stock.mask_token_id
+        weights = np.where(wrong, self.weight, 1.0) * (examples.by_token["offsets"][:, 0] >= 0) * ~masked
+        targets, scale = (beside(logits, own) for own in (wrong.astype(float), weights))
+        found = binary_cross_entropy_with_logits(logits[:, self._sign], targets, scale, reduction="none")
+        losses, starts = grouped(found, examples.sizes).sum(1), examples.tokens.starts
+        chosen = [(row, choice) for row, own in enumerate(examples.by_row["choices"]) for choice in own]
+        # Dev is read without masks.
+        chosen = [(row, own) for row, own in chosen if masked[starts[row] + own.tokens[0]] == own.is_masked]
+        if not chosen:
             return losses
-        rows, _, lists, right = zip(*choices, strict=True)
-        counts = np.array([len(words) for words in lists])
-        each = [self._terms(examples.tokens.starts[row] + np.array(own), words) for row, own, words, _ in choices]
-        words = np.concatenate(
-            [terms[0] + first for terms, first in zip(each, np.cumsum(counts) - counts, strict=True)]
-        )
+        counts = np.array([len(own.words) for _, own in chosen])
+        each = [self.lexicon.terms(starts[row] + np.array(own.tokens), own.words) for row, own in chosen]
+        words = np.concatenate([terms[0] + at for terms, at in zip(each, np.cumsum(counts) - counts, strict=True)])
         tokens, columns, shares = (beside(logits, np.concatenate([terms[n] for terms in each])) for n in (1, 2, 3))
         scores = logits.new_zeros(counts.sum()).index_add(0, beside(logits, words), logits[tokens, columns] * shares)
-        chosen = cross_entropy(grouped(scores, counts, -np.inf), np.array(right))
-        return losses.index_add(0, beside(logits, np.array(rows)), chosen * self.weight)
+        rows, right = np.array([(row, own.right) for row, own in chosen]).T
+        added = cross_entropy(grouped(scores, counts, -np.inf), right)
+        return losses.index_add(0, beside(logits, rows), added * self.weight)
+
+    # Correcting.
 
     def read(self, logits: np.ndarray, ids: np.ndarray, offsets: np.ndarray, text: str) -> Answer:
         # Less what the weight on wrong tokens has added.
-        wrongness = np.subtract(*logits[:, self._sign_columns].T.astype(float)) - np.log(self.weight)
-        wrongness[offsets[:, 0] < 0] = -np.inf
-        proposals = []
-        # Most sentences end here, without a look at their words.
-        for start, end, words in self.sites(text) if wrongness.max() > -2 else ():
-            tokens = _tokens_in(offsets, start, end)
-            if len(tokens) and (score := wrongness[tokens].mean()) > -2:
-                word, token, column, weight = self._terms(tokens, words)
-                odds = softmax(np.bincount(word, logits[token, column] * weight)) * np.exp(min(score, 30))
-                best = np.argsort(-odds, kind="stable")[: 1 + ALTERNATIVES]
-                proposals += [Proposal(Edit(start, end, words[n]), float(odds[n])) for n in best]
-        doubted = wrongness > SURELY_RIGHT
-        return {"proposals": _best_first(proposals), "doubts": (offsets[doubted], wrongness[doubted])}
+        wrongness, doubts = logits[:, self._sign].astype(float) - np.log(self.weight), []
+        for site in self.lexicon.sites(text):
+            tokens = tokens_in(offsets, site.start, site.end)
+            if len(tokens) and (score := wrongness[tokens].mean()) > SURELY_RIGHT:
+                doubts.append(Doubt(site, score, log_softmax(self.lexicon.scores(logits, tokens, site.words))))
+        return {"doubts": sorted(doubts, key=lambda own: -own.wrongness)[: MOST_DOUBTS + len(text) // 40]}
 
     def suggest(self, texts: list[str], readings: list[Answer], ask: Ask) -> list[list[Suggestion]]:
-        proposals: list[list[Proposal]] = [own["proposals"] for own in readings]
-        if self.task.correction.verify:
-            proposals = [own[:MOST_PROPOSALS] for own in proposals]
-            tried = [apply_edits(text, [one.edit]) for text, own in zip(texts, proposals, strict=True) for one in own]
-            again = iter(ask([{"text": text} for text in tried]))
-            proposals = [[_verified(one, *next(again)["doubts"]) for one in own] for own in proposals]
+        doubts: list[tuple[int, Doubt]] = [(row, one) for row, own in enumerate(readings) for one in own["doubts"]]
+        places = [(texts[row], doubt.site) for row, doubt in doubts]
+        second = self._in_context(places, ask) if places and self.task.correction.verify else [None] * len(places)
+        proposals: list[list[Proposal]] = [[] for _ in texts]
+        for (row, (site, wrongness, shares)), gains in zip(doubts, second, strict=True):
+            logs = shares + (wrongness if gains is None else FIRST * wrongness + SECOND * gains)
+            for n in np.argsort(-logs, kind="stable")[: 1 + ALTERNATIVES]:
+                proposals[row].append(Proposal(Edit(*site[:2], site.words[n]), float(np.exp(min(logs[n], 30)))))
         return [sorted(_winners(*own), key=lambda one: one["start"]) for own in zip(texts, proposals, strict=True)]
+
+    def _in_context(self, places: list[tuple[str, Site]], ask: Ask) -> list[np.ndarray | None]:
+        """With each site masked, the log-odds of each of its words against the one that is there."""
+        firsts = [max(0, site.start - CONTEXT) for _, site in places]
+        examples = self.tokenize([t[at : site.end + CONTEXT] for (t, site), at in zip(places, firsts, strict=True)])
+        hidden = np.zeros(len(examples.tokens.ids), dtype=bool)
+        each = zip(places, firsts, *map(examples.each_row, (hidden, examples.by_token["offsets"])), strict=True)
+        for (_, site), at, own, offsets in each:
+            own[tokens_in(offsets, site.start - at, site.end - at)] = True
+
+        def gains(logits: np.ndarray, text: str, site: Site) -> np.ndarray | None:
+            old = text[site.start : site.end]
+            if not (len(logits) and self.lexicon.columns(old)):
+                return None
+            scores = self.lexicon.scores(logits, np.arange(len(logits)), [old, *site.words])
+            return scores[1:] - scores[0]
+
+        def read_out(logits: Tensor, batch: Examples, rows: np.ndarray) -> list[np.ndarray | None]:
+            ends = np.cumsum([own.sum() for own in batch.each_row(batch.by_token["read"])])
+            return [gains(own, *places[row]) for own, row in zip(np.split(logits.numpy(), ends), rows, strict=False)]
+
+        examples = self._masked(examples, hidden).adding(by_token={"read": hidden})
+        return ask.kind.infer(ask.network, examples, read_out, ask.ranks)
 
 
 class Commonest(ByReading):
@@ -197,24 +211,9 @@ class Commonest(ByReading):
                 yield suggestion(text, start, start + len(word.surface), [(alike[0], 1.0)])
 
 
-def _tokens_in(offsets: np.ndarray, start: int, end: int) -> np.ndarray:
-    return np.flatnonzero((offsets[:, 0] < end) & (offsets[:, 1] > start))
-
-
-def _best_first(proposals: list[Proposal]) -> list[Proposal]:
-    return sorted(proposals, key=lambda proposal: -proposal.odds)
-
-
-def _verified(proposal: Proposal, offsets: np.ndarray, wrongness: np.ndarray) -> Proposal:
-    """The neighbours count, since a proposal may have mended only half of a word."""
-    start, _, new = proposal.edit
-    left = wrongness[_tokens_in(offsets, start - 1, start + len(new) + 1)].max(initial=SURELY_RIGHT)
-    return proposal._replace(odds=proposal.odds * float(expit(-left)))
-
-
 def _winners(text: str, proposals: list[Proposal]) -> Iterator[Suggestion]:
     """Proposals that overlap are rivals, of each other and of the text as it is."""
-    proposals = _best_first(proposals)
+    proposals = sorted(proposals, key=lambda proposal: -proposal.odds)
     while proposals:
         start, end, _ = proposals[0].edit
         rivals = [one for one in proposals if one.edit.start < end and one.edit.end > start]

@@ -24,6 +24,12 @@ class EveryToken(Method):
         ids = np.concatenate([self.tokenize(rows[name]).tokens.ids for name in ("text", "label")])
         return np.setdiff1d(ids, self.tokenizer.stock.all_special_ids).tolist()
 
+    def columns(self, ids: np.ndarray) -> np.ndarray:
+        """-1 for an id that the head doesn't score."""
+        vocabulary = np.array(self.state["vocabulary"])
+        places = np.minimum(np.searchsorted(vocabulary, ids), len(vocabulary) - 1)
+        return np.where(vocabulary[places] == ids, places, -1)
+
     def _aligned(self, examples: Examples, corrected: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The right id for each token, and whether each row passes the filter. One that doesn't keeps its ids."""
         right, ids = self.tokenize(corrected), examples.tokens.ids.copy()

@@ -21,7 +21,7 @@ from jnlu.tasks.correction import scores
 from jnlu.tasks.correction.by_reading import ByReading, Commonest
 from jnlu.tasks.correction.every_token import EveryToken
 from jnlu.tasks.correction.method import Method
-from jnlu.tasks.kind import HIGHER, LOWER, Answer, Kind, Row, Rows
+from jnlu.tasks.kind import HIGHER, LOWER, SCORING, Answer, Kind, Row, Rows
 from jnlu.terminal import track
 from jnlu.text.edits import Edit, apply_edits, edits_between
 from jnlu.text.examples import Examples
@@ -128,6 +128,9 @@ class Correction(Kind):
 
     def add_targets(self, examples: Examples, rows: Rows) -> Examples:
         return self.method().add_targets(examples, rows["text"][:], rows["label"][:])
+
+    def draw(self, examples: Examples, seed: int) -> Examples:
+        return examples if seed == SCORING else self.method().for_training(examples)
 
     # From logits to losses, answers and scores.
 

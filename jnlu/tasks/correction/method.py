@@ -46,18 +46,15 @@ class Method(ABC):
     def tokenize(self, texts: Sequence[str]) -> Examples:
         return self.tokenizer.encode([texts], Cut(self.task.max_length, offsets=True))
 
-    def columns(self, ids: np.ndarray) -> np.ndarray:
-        """-1 for an id that the head doesn't score."""
-        vocabulary = np.array(self.state["vocabulary"])
-        places = np.minimum(np.searchsorted(vocabulary, ids), len(vocabulary) - 1)
-        return np.where(vocabulary[places] == ids, places, -1)
-
     @abstractmethod
     def vocabulary(self, rows: Rows) -> list[int]:
         """The ids that can occur in a correction, in order. Scoring all would double a multilingual model's cost."""
 
     @abstractmethod
     def add_targets(self, examples: Examples, texts: list[str], corrected: list[str]) -> Examples: ...
+
+    def for_training(self, examples: Examples) -> Examples:
+        return examples
 
     @abstractmethod
     def losses(self, logits: Tensor, examples: Examples) -> Tensor: ...
