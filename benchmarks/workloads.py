@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from jnlu.model.pretrained import Pretrained
+from jnlu.model.pretrained import Pretrained, without_load_report
 from jnlu.model.settings import ModelSettings
 
 HUB_MODELS = {
@@ -58,13 +58,28 @@ def model_folder(name: str, scratch: Path) -> str:
     folder = scratch / name
     BertModel(BertConfig(vocab_size=32_768)).save_pretrained(folder)
     if name == "tohoku_shape":
-        for file in ("vocab.txt", "tokenizer_config.json"):
-            shutil.copyfile(_tohoku_file(file), folder / file)
+        _copy_tohoku_tokenizer(folder)
     else:
         vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *KANJI]
         (folder / "vocab.txt").write_text("\n".join(vocabulary), encoding="utf-8")
         (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False}))
     return str(folder)
+
+
+def tiny_model(scratch: Path) -> Path:
+    """One narrow layer on Tohoku's vocabulary, with a masked-LM head."""
+    from transformers import BertConfig, BertForMaskedLM
+
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 1}
+    with without_load_report():
+        BertForMaskedLM(BertConfig(vocab_size=32_768, **sizes)).save_pretrained(scratch / "tiny")
+    _copy_tohoku_tokenizer(scratch / "tiny")
+    return scratch / "tiny"
+
+
+def _copy_tohoku_tokenizer(folder: Path) -> None:
+    for file in ("vocab.txt", "tokenizer_config.json"):
+        shutil.copyfile(_tohoku_file(file), folder / file)
 
 
 def _tohoku_file(name: str) -> str | Path:

@@ -24,6 +24,8 @@ from jnlu.text.tokens import Tokens, positions
 CHUNK = 4096
 # Less text than this is tokenised sooner than it is read from the cache.
 MIN_CACHED_CHARACTERS = 20_000
+# Of a text that will be cut, this many characters are read for each token, and it must give some tokens to spare.
+HEAD_CHARACTERS, HEAD_MARGIN = 2, 8
 
 
 class Cut(NamedTuple):
@@ -102,7 +104,10 @@ class Tokenizer:
         specials, segments = self._templates[len(columns)]
         # Sentences and passages recur, so each is cut once.
         numbers = {text: number for number, text in enumerate(dict.fromkeys(chain(*columns)), len(specials))}
-        pieces = specials + self.splitter.ids(list(numbers))
+        only_heads = len(columns) == 1 and cut.long == "head" and not cut.offsets
+        pieces = specials + (
+            self._heads(list(numbers), cut.max_length) if only_heads else self.splitter.ids([*numbers])
+        )
         sizes = np.array([len(piece) for piece in pieces])
         pool = np.fromiter(chain.from_iterable(pieces), np.int32, sizes.sum())
         special_count = int(sizes[: len(specials)].sum())
@@ -140,6 +145,15 @@ class Tokenizer:
         found = [(-1, -1)] * special_count + [span for text in numbers for span in self.splitter.offsets(text)]
         offsets = np.where(in_last[:, None], np.array(found, np.int32).reshape(-1, 2)[index], -1)
         return examples.adding(by_token={"offsets": offsets, "place": np.where(in_last, place, -1).astype(np.int32)})
+
+    def _heads(self, texts: list[str], count: int) -> list[list[int]]:
+        """At least so many of each text's first ids. What follows a sentence's end doesn't change how it is cut."""
+        heads = [text[: text.find("。", HEAD_CHARACTERS * count) + 1] or text for text in texts]
+        found = self.splitter.ids(heads)
+        short = [n for n, ids in enumerate(found) if len(ids) < count + HEAD_MARGIN and heads[n] != texts[n]]
+        for n, ids in zip(short, self.splitter.ids([texts[n] for n in short]) if short else (), strict=True):
+            found[n] = ids
+        return found
 
     def _shorten(self, lengths: np.ndarray, room: int) -> np.ndarray:
         """transformers' `longest_first`."""

@@ -165,6 +165,7 @@ def test_ids_on_all_the_real_text(name):
     texts = sorted(set(texts) - {""})
     assert len(texts) > 150_000
     assert not assert_equals_stock(*real_tokenizers(name), [texts], 100_000).any()
+    assert assert_equals_stock(*real_tokenizers(name), [[text for text in texts if len(text) > 400][::4]], 128).all()
 
 
 @pytest.mark.hub
@@ -176,8 +177,22 @@ def test_ids_of_hub_tokenisers(preset):
     tokenizer = find_tokenizer(compose(f"model={preset}").run.model)
     columns = [["犬が公園を走っています。" * n for n in range(1, 6)], ["ｶﾞｽ ㍿…を使う。" * n for n in range(5, 0, -1)]]
     assert_equals_stock(tokenizer, tokenizer.stock, columns, 41)
+    assert_equals_stock(tokenizer, tokenizer.stock, [[text * 3 for text in columns[0] + columns[1]]], 12)
     inner = tokenizer.encode([["犬<s>が</s><pad>[SEP]"]], Cut(64)).tokens.ids[1:-1]
     assert not set(inner) & set(tokenizer.stock.all_special_ids) - {tokenizer.stock.unk_token_id}
+
+
+@pytest.mark.parametrize("name", ["mecab", "rust"])
+def test_a_long_text_is_cut_as_if_all_of_it_had_been_read(name, request):
+    tokenizer = request.getfixturevalue(name)
+    # The second has too few tokens before its first sentence ends, and the third exactly as many as fit.
+    texts = [
+        "犬が山に。" * 40,
+        "犬" + " " * 40 + "。猫が海に。",
+        "犬 猫 鳥 馬 魚" + " " * 40 + "。" + "犬 " * 20,
+        "犬" * 90,
+    ]
+    assert assert_equals_stock(tokenizer, tokenizer.stock, [texts], 8).tolist()[:3] == [True] * 3
 
 
 def test_a_segmenter_cuts_the_words_first(tiny_bert, monkeypatch):
