@@ -39,8 +39,8 @@ def encode_rows(tokenizer, rows, columns, names):
     return encode(tokenizer, [[row[column] for row in rows] for column in columns], labels, 128, "tuned")
 
 
-def make_trainer(folder, tokenizer, rows, setup, *, labels, batch_size, epochs, bf16, callbacks=()):
-    arguments = transformers.TrainingArguments(
+def arguments(setup, *, batch_size, epochs, bf16, **more):
+    return transformers.TrainingArguments(
         tempfile.gettempdir(),
         per_device_train_batch_size=batch_size,
         per_device_eval_batch_size=batch_size,
@@ -54,10 +54,15 @@ def make_trainer(folder, tokenizer, rows, setup, *, labels, batch_size, epochs, 
         logging_strategy="no",
         report_to="none",
         disable_tqdm=True,
-        **SETUPS[setup],
+        **SETUPS[setup] | more,
     )
+
+
+def make_trainer(folder, tokenizer, rows, setup, *, labels, callbacks=(), **options):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, num_labels=labels)
-    trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer, callbacks=[*callbacks])
+    trainer = Trainer(
+        model, arguments(setup, **options), train_dataset=rows, processing_class=tokenizer, callbacks=[*callbacks]
+    )
     trainer.remove_callback(transformers.PrinterCallback)
     return trainer
 
