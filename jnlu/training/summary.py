@@ -107,7 +107,7 @@ def _notes(metrics: dict[str, Any], plan: Plan) -> Iterator[str]:
                 yield f"{task} {split} is scored on the {counts} rows that no stage trained on."
         more = " or generation.max_new_tokens" * bool(plan.tasks[task].kind.head().new_tokens)
         if task in metrics["tuned"] and "dev" not in splits:
-            yield f"{task} has no dev split to choose its {plan.tasks[task].kind.tunes} on, so that is the lowest."
+            yield f"{task} has no dev split to choose its {plan.tasks[task].kind.tunes} on, so that is a default."
         if cut := sum(rows.get("truncated", 0) for rows in splits.values()):
             yield f"{cut:,} rows of {task} were longer than its max_length{more}, and were truncated."
         if odd := sum(rows.get("unalignable", 0) for rows in splits.values()):

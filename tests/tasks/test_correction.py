@@ -12,6 +12,7 @@ import jnlu
 from jnlu.errors import ConfigError, SetupError
 from jnlu.files import read_jsonl
 from jnlu.predict import main as predict
+from jnlu.tasks.correction.lexicon import Site
 from jnlu.tasks.correction.scores import score
 from jnlu.tasks.registry import make_kind
 from jnlu.training.plan import make_plan
@@ -148,6 +149,22 @@ def test_the_edits_give_the_prediction_for_any_text(corrector):
     assert edited
 
 
+def test_the_second_pass_is_the_stock_models_choice_at_a_mask(corrector):
+    trained = jnlu.load(corrector.folder, precision="fp32")
+    kind, text = trained.kind(), "犬と猫が重い機会を直す。"
+    ask = trained._ask(kind)
+    (gains,) = kind.method(ask.tokenizer)._in_context([(text, Site(6, 8, ["機械"]))], ask)
+    stock, tokenizer = (
+        transformers.AutoModelForMaskedLM.from_pretrained(corrector.folder / "model"),
+        ask.tokenizer.stock,
+    )
+    ids = tokenizer(text.replace("機会", "[MASK][MASK]"), return_tensors="pt")["input_ids"]
+    second = stock(ids).logits[ids == tokenizer.mask_token_id][1]
+    right, wrong = tokenizer.convert_tokens_to_ids(["械", "会"])
+    assert gains.tolist() == pytest.approx([(second[right] - second[wrong]).item()], abs=1e-4)
+    assert gains[0] > 0
+
+
 def test_scores_worked_out_by_hand():
     texts = ["機会を直す。", "箸を渡る。", "機会と箸。", "橋を渡る。", "橋を渡る。"]
     gold = ["機械を直す。", "橋を渡る。", "機械と橋。", "橋を渡る。", "橋を渡る。"]
@@ -169,7 +186,7 @@ def test_scores_worked_out_by_hand():
     assert score(texts, gold, said, np.array([1, 1, 0, 1, 1], bool)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("rate", "threshold"), [(0.01, 0.9), (0.1, 0.8), (0.19, 0.8), (0.5, 0.5)])
+@pytest.mark.parametrize(("rate", "threshold"), [(0.01, 0.9), (0.1, 0.8), (0.19, 0.8), (0.2, 0.4), (0.5, 0.1)])
 def test_the_threshold_allows_the_stated_false_alarms(rate, threshold):
     kind = make_kind(compose("task=jwtd", f"task.correction.false_alarms={rate}").run.task)
     answers = [
@@ -177,6 +194,7 @@ def test_the_threshold_allows_the_stated_false_alarms(rate, threshold):
     ]
     rows = [{"text": "a", "label": "b"}, *[{"text": "a", "label": "a"}] * 10]
     assert kind.tune(answers, rows) == {"threshold": threshold}
+    assert kind.tune([], []) == {"threshold": 0.5}
 
 
 @pytest.mark.parametrize(("version", "mode"), [(1, "w:gz"), (2, "w:gz"), (2, "w")])

@@ -34,11 +34,11 @@ if TYPE_CHECKING:
 # In training, the chance that a right word is masked, if it has one character and if it has more.
 MASKED_SHARES = (0.15, 0.4)
 # A site with lower log-odds after the first pass counts as right.
-SURELY_RIGHT = -6
-# Second passes for one sentence, and the characters that each reads on either side.
-MOST_DOUBTS, CONTEXT = 3, 20
-# What the first and the second pass's log-odds count for. Both tell partly the same.
-FIRST, SECOND = 0.5, 0.5
+SURELY_RIGHT = -5
+# A sentence gets two second passes, and one more for so many characters. Each reads `CONTEXT` on either side.
+CHARACTERS_A_DOUBT, CONTEXT = 25, 20
+# The two passes tell partly the same. This is a logistic regression on their log-odds; see docs/results.md.
+FIRST, SECOND, INTERCEPT = 0.3, 0.4, -2
 
 
 class Choice(NamedTuple):
@@ -159,20 +159,21 @@ class ByReading(Method):
             tokens = tokens_in(offsets, site.start, site.end)
             if len(tokens) and (score := wrongness[tokens].mean()) > SURELY_RIGHT:
                 doubts.append(Doubt(site, score, log_softmax(self.lexicon.scores(logits, tokens, site.words))))
-        return {"doubts": sorted(doubts, key=lambda own: -own.wrongness)[: MOST_DOUBTS + len(text) // 40]}
+        return {"doubts": sorted(doubts, key=lambda own: -own.wrongness)[: 2 + len(text) // CHARACTERS_A_DOUBT]}
 
     def suggest(self, texts: list[str], readings: list[Answer], ask: Ask) -> list[list[Suggestion]]:
         doubts: list[tuple[int, Doubt]] = [(row, one) for row, own in enumerate(readings) for one in own["doubts"]]
         places = [(texts[row], doubt.site) for row, doubt in doubts]
-        second = self._in_context(places, ask) if places and self.task.correction.verify else [None] * len(places)
+        verify = self.task.correction.verify
+        second = self._in_context(places, ask) if places and verify else [np.zeros(1)] * len(places)
         proposals: list[list[Proposal]] = [[] for _ in texts]
         for (row, (site, wrongness, shares)), gains in zip(doubts, second, strict=True):
-            logs = shares + (wrongness if gains is None else FIRST * wrongness + SECOND * gains)
+            logs = shares + (FIRST * wrongness + SECOND * gains + INTERCEPT if verify else wrongness)
             for n in np.argsort(-logs, kind="stable")[: 1 + ALTERNATIVES]:
                 proposals[row].append(Proposal(Edit(*site[:2], site.words[n]), float(np.exp(min(logs[n], 30)))))
         return [sorted(_winners(*own), key=lambda one: one["start"]) for own in zip(texts, proposals, strict=True)]
 
-    def _in_context(self, places: list[tuple[str, Site]], ask: Ask) -> list[np.ndarray | None]:
+    def _in_context(self, places: list[tuple[str, Site]], ask: Ask) -> list[np.ndarray]:
         """With each site masked, the log-odds of each of its words against the one that is there."""
         firsts = [max(0, site.start - CONTEXT) for _, site in places]
         examples = self.tokenize([t[at : site.end + CONTEXT] for (t, site), at in zip(places, firsts, strict=True)])
@@ -181,14 +182,14 @@ class ByReading(Method):
         for (_, site), at, own, offsets in each:
             own[tokens_in(offsets, site.start - at, site.end - at)] = True
 
-        def gains(logits: np.ndarray, text: str, site: Site) -> np.ndarray | None:
+        def gains(logits: np.ndarray, text: str, site: Site) -> np.ndarray:
             old = text[site.start : site.end]
             if not (len(logits) and self.lexicon.columns(old)):
-                return None
+                return np.zeros(len(site.words))
             scores = self.lexicon.scores(logits, np.arange(len(logits)), [old, *site.words])
             return scores[1:] - scores[0]
 
-        def read_out(logits: Tensor, batch: Examples, rows: np.ndarray) -> list[np.ndarray | None]:
+        def read_out(logits: Tensor, batch: Examples, rows: np.ndarray) -> list[np.ndarray]:
             ends = np.cumsum([own.sum() for own in batch.each_row(batch.by_token["read"])])
             return [gains(own, *places[row]) for own, row in zip(np.split(logits.numpy(), ends), rows, strict=False)]
 

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
 METHODS: dict[str, type[Method]] = {"by_reading": ByReading, "every_token": EveryToken, "commonest": Commonest}
 MOST_HOMOPHONES = 20
-# An edit that is less likely than this does more harm than good.
-LOWEST_THRESHOLD = 0.5
+# The least that dev may choose, and the threshold where it has no correct sentence to choose by.
+LOWEST_THRESHOLD, USUAL_THRESHOLD = 0.1, 0.5
 
 
 class Correction(Kind):
@@ -184,7 +184,9 @@ class Correction(Kind):
         highest = sorted(
             (max((edit["confidence"] for edit in own["edits"]), default=0) for own in correct), reverse=True
         )
-        return {"threshold": max([LOWEST_THRESHOLD, *highest[int(rate * len(highest) + 1e-9) :][:1]])}
+        if not highest:
+            return {"threshold": USUAL_THRESHOLD}
+        return {"threshold": max(LOWEST_THRESHOLD, highest[int(rate * len(highest) + 1e-9)])}
 
     def settle(self, answer: Answer, row: Row, tuned: dict[str, Any]) -> Answer:
         edits = [edit for edit in answer["edits"] if edit["confidence"] > tuned.get("threshold", 0)]
