@@ -111,15 +111,20 @@ class Pplm(Processor):
         self.weight, self.words, self.seen, self.settings = layer.weight.detach(), words, seen, settings
 
     def _bag(self, generated: list[int]) -> list[int]:
-        """The tokens that go on with a word that is begun, or else that begin one."""
-        going_on = [word[n] for word in self.words for n in range(1, len(word)) if generated[-n:] == word[:n]]
-        return going_on or [word[0] for word in self.words]
+        """The tokens that go on with a word that is begun, or else that begin one.
+
+        A word that is written is left out, or the output would become that word again and again.
+        """
+        starts = range(len(generated))
+        words = [word for word in self.words if not any(generated[n : n + len(word)] == word for n in starts)]
+        going_on = [word[n] for word in words for n in range(1, len(word)) if generated[-n:] == word[:n]]
+        return going_on or [word[0] for word in words]
 
     def apply(self, generated: Tensor, scores: Tensor) -> Tensor:
         bag = torch.zeros_like(scores, dtype=torch.bool)
         for row, tokens in zip(bag, map(self._bag, generated.tolist()), strict=True):
             row[tokens] = True
-        length = self.settings.pplm_weight * self.seen[0][:, -1].float().norm(dim=1, keepdim=True)
+        length = self.settings.pplm_weight * self.seen[0][:, -1].float().norm(dim=1, keepdim=True) * bag.any(1, True)
         usual = scores.softmax(-1)
         for _ in range(self.settings.pplm_steps):
             # The slope in the logits of log p(bag) - kl * KL(usual || p). The output layer is linear.

@@ -62,7 +62,8 @@ def test_pplm_follows_the_gradient_that_autograd_finds():
 
     assert after(pplm(0.3), [2], usual) == pytest.approx(layer(moved).softmax(-1)[0].tolist(), abs=1e-5)
     assert after(pplm(0), [2], usual) == pytest.approx(usual.softmax(-1)[0].tolist())
-    assert pplm(1)._bag([2, 1]) == [0]
+    assert (pplm(1)._bag([2, 1]), pplm(1)._bag([1, 0, 1])) == ([0], [3])
+    assert after(pplm(1), [1, 0, 3], usual) == after(pplm(0), [2], usual)
 
 
 def test_draws_follow_the_probabilities_and_blocking_ignores_the_prompt():
