@@ -23,7 +23,7 @@ from tests.tasks.test_kinds import files
 from tests.test_docs import PAGES, ROOT
 
 EXAMPLES = {path.name: re.findall(r"```(sh|python)\n(.*?)```", text, re.S) for path, text in PAGES.items()}
-SMALLER = {"seed=0,1,2": "seed=0", "reverse=false,true": "reverse=true", "dev=30": "dev=2", "class=120": "class=2"}
+SMALLER = {"seed=0,1,2": "seed=0", "reverse=false,true": "reverse=true", "dev=1000": "dev=8", "dev=30": "dev=2"}
 
 
 class Reader:
@@ -43,7 +43,8 @@ class Reader:
             (lab.folder / name).write_text("\n".join(clean_text()[:60]), encoding="utf-8")
 
     def words(self, given):
-        own = [word for word in given if not word.startswith("model=") and not word.startswith("search.trials=")]
+        own = [word for word in given if not word.startswith(("model=", "search.trials="))]
+        own += ["task.labels_per_class=2"] * ("experiments=study_c" in own)
         cells = expand(Composer(), [Override.parse(word) for word in own if word.startswith(("search=", "experim"))])
         caps = ["trainer.max_steps=2", "trainer.max_scored_rows=8", *["search.trials=2"] * bool(cells[0].config.search)]
         # The partition and the GPUs are the reader's own.
@@ -65,6 +66,7 @@ class Reader:
             "<JSTS run>": lambda: trained("jsts"),
             "<JNLI's test file>": lambda: self.lab.file("jnli", "test"),
             "<JSQuAD's test file>": lambda: self.lab.file("jsquad", "train"),
+            "<JSTS's dev file>": lambda: self.lab.file("jsts", "dev"),
             "<homophones>": lambda: self.lab.folder / "rows",
             "(?<=encoder=)minilm": lambda: self.lab.model,
         }
