@@ -95,7 +95,7 @@ def test_a_sweep_over_decoders_trains_once_and_can_be_rated(lab, monkeypatch, ca
     for decoder, result in (("decoder.knn_weight=0", results[0]), ("decoder=mbr", results[2])):
         assert predict([*words, decoder]) == 0
         assert [row["prediction"] for row in read_jsonl(lab.folder / "o.jsonl")] == said(result)
-    assert (folder / "report.md").read_text().count("| copy the input |") == 2
+    assert (folder / "report.md").read_text().count("| copy the input |") == 3
     assert read_json(folder / "report.json")["scores"][1]["difference"]["low"] is not None
 
     assert rate.main(["export", str(folder), "out=rating", "criteria=[流暢さ]"]) == 0
