@@ -279,6 +279,8 @@ def test_scoring_and_training_only_some_words_changes_nothing(architecture, lab,
         "model.dropout=0",
         "trainer.log_every=1",
         "optim.weight_decay=5",
+        # A token that all candidates share has a gradient of zero but for rounding, which Adam would scale up.
+        "optim.eps=1e-5",
         "trainer.max_scored_rows=4",
     ]
     usual = lab.train(*words)
@@ -290,7 +292,7 @@ def test_scoring_and_training_only_some_words_changes_nothing(architecture, lab,
     logits = [
         transformers.AutoModelForMaskedLM.from_pretrained(run.folder / "model")(ids).logits for run in (usual, dense)
     ]
-    torch.testing.assert_close(*logits, atol=1e-3, rtol=0)
+    torch.testing.assert_close(*logits, atol=1e-4, rtol=0)
 
 
 def test_a_cached_stage_gives_the_same_threshold_and_answers(lab):
