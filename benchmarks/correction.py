@@ -48,8 +48,9 @@ def score_run(folder):
     plan = make_plan(check(RunSettings, folder.read_config()))
     trained = {pair for row in plan.tasks[plan.target].splits["train"].rows.to_list() for pair in pairs(row)}
     rows = folder.read_scored_rows(plan.target, "test")
-    unseen = [row for row in rows if pairs(row) and pairs(row).isdisjoint(trained)]
-    show("pairs never seen in training", *([row[name] for row in unseen] for name in ("text", "label", "prediction")))
+    for what, is_new in (("pairs seen in training", False), ("pairs never seen in training", True)):
+        own = [row for row in rows if pairs(row) and pairs(row).isdisjoint(trained) == is_new]
+        show(what, *([row[name] for row in own] for name in ("text", "label", "prediction")))
 
     lines = Path(__file__).with_name("natural_errors.txt").read_text(encoding="utf-8").splitlines()[1:]
     wrong, right = ([MARK.sub(group, line) for line in lines] for group in (r"\1", r"\2"))
